@@ -1,0 +1,4 @@
+// Ids to text.
+#pragma once
+
+#include "fasttok/common.h"

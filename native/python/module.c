@@ -1,0 +1,44 @@
+#include "glue.h"
+
+static PyObject *declined;
+
+PyObject *glue_raise(ft_status status) {
+    switch (status) {
+    case FT_NO_MEMORY:
+        return PyErr_NoMemory();
+    case FT_BAD_TABLE:
+        return PyErr_Format(PyExc_ValueError, "the tokenizer's tables are inconsistent or too large");
+    case FT_BAD_TEXT:
+        return PyErr_Format(PyExc_TypeError,
+                            "text must be valid Unicode: it has a lone surrogate or bad UTF-8");
+    case FT_TOO_LONG:
+        return PyErr_Format(PyExc_ValueError, "text is over the limit of %d bytes of UTF-8",
+                            FT_MAX_TEXT_BYTES);
+    default:
+        return PyErr_Format(declined, "only the stock tokenizer can answer this call");
+    }
+}
+
+static PyObject *check(PyObject *Py_UNUSED(module), PyObject *code) {
+    long status = PyLong_AsLong(code);
+    if (status == FT_OK) Py_RETURN_NONE;
+    return PyErr_Occurred() ? NULL : glue_raise(status);
+}
+
+static PyMethodDef functions[] = {
+    {"check", check, METH_O, "Raise the exception that a status of the core stands for."},
+    {0},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "vllm_fasttok.core._glue", .m_size = -1,
+                                 .m_methods = functions};
+
+PyMODINIT_FUNC PyInit__glue(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (!module) return NULL;
+    declined = PyErr_NewExceptionWithDoc("vllm_fasttok.core._glue.Declined",
+                                         "The core leaves this call to the stock tokenizer.", NULL, NULL);
+    if (PyModule_AddObjectRef(module, "Declined", declined) < 0 || glue_add_memory(module) < 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,60 @@
+// Small helpers that every stage uses.
+#pragma once
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "fasttok/common.h"
+
+#define FT_INLINE static inline __attribute__((always_inline))
+#define FT_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define FT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define FT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define FT_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+#define FT_TRY(call)                                                                                         \
+    do {                                                                                                     \
+        ft_status status_ = (call);                                                                          \
+        if (FT_UNLIKELY(status_ != FT_OK)) return status_;                                                   \
+    } while (0)
+
+#define FT_NO_ID UINT32_MAX
+
+// Every ft_buffer, and so every text inside the core, has this many bytes past its end that a kernel
+// may read (they hold anything) or, in its own output, overwrite.
+enum { FT_SLACK = 256 };
+
+void *ft_buffer_grow(ft_buffer *buffer, size_t size);
+
+// Room for `size` bytes and the slack, keeping the contents. NULL when memory runs out.
+FT_INLINE void *ft_buffer_reserve(ft_buffer *buffer, size_t size) {
+    return FT_LIKELY(size < buffer->capacity) ? buffer->data : ft_buffer_grow(buffer, size);
+}
+
+// Zeroed, 64-byte aligned memory for a table that is read at random: on huge pages if it is large and the
+// system grants them. It has the slack too.
+void *ft_table_new(size_t size);
+void ft_table_free(void *table);
+
+// A heap copy with slack, to be freed with free().
+void *ft_copy(const void *data, size_t size);
+
+// Whether the offsets ascend and stay within the bytes.
+bool ft_strings_valid(const ft_strings *strings);
+
+FT_INLINE uint64_t ft_load64(const void *address) {
+    uint64_t value;
+    memcpy(&value, address, sizeof value);
+    return value;
+}
+
+FT_INLINE uint32_t ft_load32(const void *address) {
+    uint32_t value;
+    memcpy(&value, address, sizeof value);
+    return value;
+}
+
+// The low `count` bits, for a count of 0 to 64 or more.
+FT_INLINE uint64_t ft_low_bits(size_t count) {
+    return count >= 64 ? ~0ull : (1ull << count) - 1;
+}

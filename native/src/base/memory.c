@@ -1,0 +1,61 @@
+#include <sys/mman.h>
+
+#include "base/base.h"
+
+enum { HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
+
+void *ft_buffer_grow(ft_buffer *buffer, size_t size) {
+    size_t capacity = FT_MAX(size + 1, buffer->capacity + buffer->capacity / 2);
+    void *data = realloc(buffer->data, capacity + FT_SLACK);
+    if (data) *buffer = (ft_buffer){data, capacity};
+    return data;
+}
+
+void ft_buffer_free(ft_buffer *buffer) {
+    free(buffer->data);
+    *buffer = (ft_buffer){0};
+}
+
+// Stands in the cache line before a table. A size of zero means that the block came from the heap.
+typedef struct {
+    void *block;
+    size_t mapped_size;
+} table_header;
+
+void *ft_table_new(size_t size) {
+    bool huge = size >= HUGE_PAGE / 4;
+    size_t alignment = huge ? HUGE_PAGE : CACHE_LINE;
+    size_t rounded = (size + alignment - 1) & ~(alignment - 1);
+    size_t total = CACHE_LINE + alignment + rounded + FT_SLACK;
+    void *block = huge ? mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+                       : calloc(1, total);
+    if (!block || block == MAP_FAILED) return NULL;
+    uint8_t *table = (uint8_t *)(((uintptr_t)block + CACHE_LINE + alignment - 1) & ~(alignment - 1));
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(table, rounded, MADV_HUGEPAGE);
+#endif
+    *(table_header *)(table - CACHE_LINE) = (table_header){block, huge ? total : 0};
+    return table;
+}
+
+void ft_table_free(void *table) {
+    if (!table) return;
+    table_header header = *(table_header *)((uint8_t *)table - CACHE_LINE);
+    if (header.mapped_size)
+        munmap(header.block, header.mapped_size);
+    else
+        free(header.block);
+}
+
+void *ft_copy(const void *data, size_t size) {
+    void *copy = calloc(1, size + FT_SLACK);
+    if (copy && size) memcpy(copy, data, size);
+    return copy;
+}
+
+bool ft_strings_valid(const ft_strings *strings) {
+    if (!strings->offsets) return !strings->count;
+    for (size_t i = 0; i < strings->count; i++)
+        if (strings->offsets[i] > strings->offsets[i + 1]) return false;
+    return strings->offsets[strings->count] <= strings->size;
+}

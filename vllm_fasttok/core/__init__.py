@@ -1,0 +1,1 @@
+"""The lean API and the engine under every interface."""

@@ -1,0 +1,32 @@
+"""The tokens of many texts, in flat arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Row i is ids[offsets[i] : offsets[i + 1]]. The optional arrays run beside `ids`."""
+
+    ids: NDArray[np.uint32]
+    offsets: NDArray[np.int64]
+    type_ids: NDArray[np.uint8] | None = None
+    special_mask: NDArray[np.uint8] | None = None
+    spans: NDArray[np.uint32] | None = None  # (start, end) in characters
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> NDArray[np.uint32]:
+        row = range(len(self))[row]
+        return self.ids[self.offsets[row] : self.offsets[row + 1]]
+
+    def __iter__(self) -> Iterator[NDArray[np.uint32]]:
+        return (self.ids[start:end] for start, end in pairwise(self.offsets.tolist()))
+
+    def tolist(self) -> list[list[int]]:
+        return [row.tolist() for row in self]

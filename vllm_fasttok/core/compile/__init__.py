@@ -1,0 +1,1 @@
+"""Turns a pipeline's JSON into plain specs: dicts and arrays that mirror the structs of the C headers."""

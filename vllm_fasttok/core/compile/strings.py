@@ -1,0 +1,76 @@
+"""Many strings as one array, so that a vocabulary is converted without a Python step for each token."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Spec = dict[str, Any]
+
+
+def _byte_alphabet() -> NDArray[np.uint32]:
+    codes = np.arange(256, dtype=np.uint32)
+    hidden = (codes <= 0x20) | ((codes >= 0x7F) & (codes <= 0xA0)) | (codes == 0xAD)
+    codes[hidden] = 256 + np.arange(hidden.sum())
+    return codes
+
+
+BYTE_ALPHABET = _byte_alphabet()
+"""The character that stands for each byte in a byte-level vocabulary."""
+
+
+def _offsets(lengths: NDArray[Any]) -> NDArray[np.uint32]:
+    offsets = np.zeros(len(lengths) + 1, np.uint32)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def _spec(data: bytes, offsets: NDArray[np.uint32]) -> Spec:
+    return {"bytes": data, "size": len(data), "offsets": offsets, "count": len(offsets) - 1}
+
+
+def pack_bytes(strings: Sequence[bytes]) -> Spec:
+    """An ft_strings."""
+    return _spec(b"".join(strings), _offsets(np.fromiter(map(len, strings), np.uint32, len(strings))))
+
+
+@dataclass(frozen=True)
+class Strings:
+    """String i is codes[offsets[i] : offsets[i + 1]]."""
+
+    codes: NDArray[np.uint32]
+    offsets: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, strings: Sequence[str]) -> Strings:
+        codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.uint32)
+        return cls(codes, _offsets(np.fromiter(map(len, strings), np.uint32, len(strings))))
+
+    def swap(self, first: str, second: str) -> Strings:
+        """The strings with two characters exchanged."""
+        codes = self.codes.copy()
+        codes[self.codes == ord(first)] = ord(second)
+        codes[self.codes == ord(second)] = ord(first)
+        return Strings(codes, self.offsets)
+
+    def utf8(self) -> Spec:
+        """An ft_strings of the strings' UTF-8."""
+        data = self.codes.tobytes().decode("utf-32-le").encode()
+        leads = np.flatnonzero(np.frombuffer(data + b"\0", np.int8) >= -0x40)
+        return _spec(data, leads[self.offsets].astype(np.uint32))
+
+    def byte_level(self) -> tuple[Spec, NDArray[np.bool_]]:
+        """An ft_strings of the bytes that the strings spell in the byte alphabet, and which strings have
+        characters outside that alphabet. Those come out empty."""
+        table = np.full(BYTE_ALPHABET.max() + 2, -1, np.int16)
+        table[BYTE_ALPHABET] = np.arange(256)
+        values = table.take(self.codes, mode="clip")
+        lengths = np.diff(self.offsets)
+        foreign = np.zeros(len(lengths), bool)
+        foreign[np.searchsorted(self.offsets, np.flatnonzero(values < 0), side="right") - 1] = True
+        data = values[np.repeat(~foreign, lengths)].astype(np.uint8).tobytes()
+        return _spec(data, _offsets(lengths * ~foreign)), foreign

@@ -1,0 +1,60 @@
+"""Every FASTTOK_* environment variable, read in one place."""
+
+import math
+import os
+from pathlib import Path
+
+
+def _count(name: str, default: int, least: int = 0) -> int:
+    value = os.environ.get(name, "").strip()
+    if not value:
+        return default
+    if not value.isdecimal() or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def simd() -> str | None:
+    """The instruction set to force, if any."""
+    return os.environ.get("FASTTOK_SIMD") or None
+
+
+def threads() -> int:
+    """The threads that one call may use."""
+    return _count("FASTTOK_THREADS", usable_cores(), least=1)
+
+
+def cache_bytes() -> int:
+    """The process's budget for word caches."""
+    return _count("FASTTOK_CACHE_MB", 64) << 20
+
+
+def reuse() -> bool:
+    """Whether vLLM may reuse the chat turns that it has seen."""
+    return bool(_count("FASTTOK_REUSE", 1))
+
+
+def ray_actors() -> int:
+    """The size of each API server's serving pool."""
+    return _count("FASTTOK_RAY_ACTORS", 0)
+
+
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+    """The cores that affinity and every enclosing cgroup's quota allow."""
+    cores = len(os.sched_getaffinity(0))
+    for line in _read(membership).splitlines():
+        _, controllers, group = line.split(":", 2)
+        path = Path(group.lstrip("/"))
+        for folder in (cgroups / controllers / level for level in (path, *path.parents)):
+            version1 = f"{_read(folder / 'cpu.cfs_quota_us')} {_read(folder / 'cpu.cfs_period_us')}"
+            match (_read(folder / "cpu.max") or version1).split():
+                case [quota, period] if quota.isdecimal():
+                    cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
