@@ -3,7 +3,7 @@
 
 #include <immintrin.h>
 
-#include "simd/list_bits.h"
+#include "simd/compress.h"
 
 typedef struct {
     __m256i half[2];
@@ -61,6 +61,12 @@ FT_INLINE ft_vec ft_vec_map_ascii(ft_vec v, const uint8_t *table) {
         v.half[h] = mapped;
     }
     return v;
+}
+
+FT_INLINE ft_vec ft_vec_choose(ft_vec text, ft_vec ascii, ft_vec other) {
+    for (int h = 0; h < 2; h++)
+        ascii.half[h] = _mm256_blendv_epi8(ascii.half[h], other.half[h], text.half[h]);
+    return ascii;
 }
 
 FT_INLINE uint32_t ft_least(const uint32_t *values, unsigned count) {

@@ -40,6 +40,17 @@ FT_INLINE ft_vec ft_vec_map_ascii(ft_vec v, const uint8_t *table) {
     return _mm512_mask2_permutex2var_epi8(ft_vec_load(table), v, ~ft_vec_bit(v, 7), ft_vec_load(table + 64));
 }
 
+FT_INLINE ft_vec ft_vec_choose(ft_vec text, ft_vec ascii, ft_vec other) {
+    return _mm512_mask_blend_epi8(ft_vec_bit(text, 7), ascii, other);
+}
+
+FT_INLINE unsigned ft_pack_lanes(const uint32_t *lanes, uint8_t *out) {
+    ft_vec v = ft_vec_load(lanes);
+    uint64_t kept = _mm512_test_epi8_mask(v | _mm512_set1_epi32(1), _mm512_set1_epi8(-1));
+    ft_vec_store(out, _mm512_maskz_compress_epi8(kept, v));
+    return __builtin_popcountll(kept);
+}
+
 FT_INLINE uint32_t ft_least(const uint32_t *values, unsigned count) {
     ft_vec least = ft_vec_load(values);
     for (unsigned i = 16; i < count; i += 16) least = _mm512_min_epu32(least, ft_vec_load(values + i));

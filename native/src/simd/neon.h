@@ -3,7 +3,7 @@
 
 #include <arm_neon.h>
 
-#include "simd/list_bits.h"
+#include "simd/compress.h"
 
 typedef uint8x16x4_t ft_vec;
 
@@ -53,6 +53,12 @@ FT_INLINE ft_vec ft_vec_map_ascii(ft_vec v, const uint8_t *table) {
     for (int q = 0; q < 4; q++)
         v.val[q] = vqtbx4q_u8(vqtbx4q_u8(v.val[q], low, v.val[q]), high, vsubq_u8(v.val[q], vdupq_n_u8(64)));
     return v;
+}
+
+FT_INLINE ft_vec ft_vec_choose(ft_vec text, ft_vec ascii, ft_vec other) {
+    for (int q = 0; q < 4; q++)
+        ascii.val[q] = vbslq_u8(vcltq_u8(text.val[q], vdupq_n_u8(128)), ascii.val[q], other.val[q]);
+    return ascii;
 }
 
 FT_INLINE uint32_t ft_least(const uint32_t *values, unsigned count) {

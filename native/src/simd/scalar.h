@@ -1,6 +1,8 @@
 // The portable twin, and the definition of each vector operation.
 #pragma once
 
+#include "simd/compress.h"
+
 typedef struct {
     uint8_t bytes[64];
 } ft_vec;
@@ -44,16 +46,15 @@ FT_INLINE ft_vec ft_vec_map_ascii(ft_vec v, const uint8_t *table) {
     return v;
 }
 
+// The bytes of `ascii` where `text` is ASCII, and of `other` elsewhere.
+FT_INLINE ft_vec ft_vec_choose(ft_vec text, ft_vec ascii, ft_vec other) {
+    for (int i = 0; i < 64; i++) ascii.bytes[i] = text.bytes[i] < 128 ? ascii.bytes[i] : other.bytes[i];
+    return ascii;
+}
+
 // The least of `count` values, a multiple of 16.
 FT_INLINE uint32_t ft_least(const uint32_t *values, unsigned count) {
     uint32_t least = UINT32_MAX;
     for (unsigned i = 0; i < count; i++) least = FT_MIN(least, values[i]);
     return least;
-}
-
-// Writes base + i for each set bit i, in order, and returns how many. May write 64 values in any case.
-FT_INLINE unsigned ft_list_bits(uint64_t mask, uint32_t base, uint32_t *out) {
-    unsigned count = 0;
-    for (; mask; mask &= mask - 1) out[count++] = base + __builtin_ctzll(mask);
-    return count;
 }

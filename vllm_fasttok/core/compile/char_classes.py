@@ -1,0 +1,89 @@
+"""Reads the part of a regex that matches one character, as Oniguruma does, into a set of code points."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.unicode import char_class
+
+CharSet = NDArray[np.bool_]
+
+_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v"}
+_PROPERTY = re.compile(r"\\([pP])\{(\^?)([A-Z][a-z]*)\}")
+_CODE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x\{([0-9a-fA-F]{1,6})\}|x([0-7][0-9a-fA-F]))")
+_OPERATORS = "\\^$.|?*+()[]{}"
+
+
+def set_of(chars: str) -> CharSet:
+    members = np.zeros(0x110000, bool)
+    members[np.frombuffer(chars.encode("utf-32-le"), np.uint32)] = True
+    return members
+
+
+def parse_class(pattern: str, start: int = 0) -> tuple[CharSet, int]:
+    """Parse a literal character, an escape or a bracket class. Return its set and where it ends."""
+    if pattern.startswith("[", start):
+        return _brackets(pattern, start + 1)
+    if pattern[start : start + 2] in (r"\w", r"\W"):  # inside brackets Oniguruma gives \w other members
+        return char_class("w") ^ (pattern[start + 1] == "W"), start + 2
+    if start >= len(pattern) or pattern[start] in _OPERATORS[1:]:
+        raise _unknown(pattern)
+    item, end = _item(pattern, start)
+    return (set_of(chr(item)) if isinstance(item, int) else item), end
+
+
+def _unknown(pattern: str) -> Unsupported:
+    return Unsupported(f"the pattern {pattern!r} is unknown")
+
+
+def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
+    """One code point, or a named set."""
+    if not pattern.startswith("\\", start):
+        return ord(pattern[start]), start + 1
+    if named := _PROPERTY.match(pattern, start):
+        try:
+            return char_class(named[3]) ^ ((named[1] == "P") != bool(named[2])), named.end()
+        except KeyError:
+            raise _unknown(pattern) from None
+    if (code := _CODE.match(pattern, start)) and (value := int(code[code.lastindex or 0], 16)) < 0x110000:
+        return value, code.end()
+    letter = pattern[start + 1 : start + 2]
+    if letter in ("s", "S", "d", "D"):
+        return char_class(letter.lower()) ^ letter.isupper(), start + 2
+    if letter in _CONTROLS or (letter and not (letter.isascii() and letter.isalnum())):
+        return ord(_CONTROLS.get(letter, letter)), start + 2
+    raise _unknown(pattern)
+
+
+def _brackets(pattern: str, position: int) -> tuple[CharSet, int]:
+    negated = pattern.startswith("^", position)
+    members, position = _union(pattern, position + negated)
+    while pattern.startswith("&&", position):
+        others, position = _union(pattern, position + 2)
+        members &= others
+    return members ^ negated, position + 1
+
+
+def _union(pattern: str, start: int) -> tuple[CharSet, int]:
+    members, position = set_of(""), start
+    while not pattern.startswith(("]", "&&"), position):
+        if position >= len(pattern) or pattern.startswith("[:", position):
+            raise _unknown(pattern)
+        nested = pattern[position] == "["
+        low, position = _brackets(pattern, position + 1) if nested else _item(pattern, position)
+        high = low
+        if pattern.startswith("-", position) and pattern[position + 1 : position + 2] not in ("]", ""):
+            if pattern.startswith(("[", "&&"), position + 1) or not isinstance(low, int):
+                raise _unknown(pattern)
+            high, position = _item(pattern, position + 1)
+            if not isinstance(high, int) or high < low:
+                raise _unknown(pattern)
+        if isinstance(low, int):
+            members[low : int(high) + 1] = True
+        else:
+            members |= low
+    if position == start:
+        raise _unknown(pattern)
+    return members, position
