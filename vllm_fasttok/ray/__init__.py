@@ -1,0 +1,1 @@
+"""Ray Data stages and the serving pool. Importing this neither imports nor starts Ray."""

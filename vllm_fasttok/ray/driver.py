@@ -1,0 +1,115 @@
+"""The serving pool's child process: it is Ray's driver, and the head too when there is no cluster to join.
+
+The server is never a driver itself: ray.init changes the environment and the SIGTERM handler, and Ray ends a
+driver whose cluster has gone.
+"""
+
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+SOCKET = "pool"
+SHUTDOWN_SECONDS = 10
+
+
+def cluster_to_join() -> str | None:
+    """The address of the Ray that this process has initialised, else RAY_ADDRESS."""
+    if "ray" in sys.modules:
+        import ray
+
+        if ray.is_initialized():
+            return ray.get_runtime_context().gcs_address
+    address = os.environ.get("RAY_ADDRESS")
+    return None if address in ("", "local") else address
+
+
+def private_head_environment(home: Path) -> dict[str, str]:
+    """The environment for a Ray head that stays on loopback and keeps its token in `home`."""
+    # Without this file a head asks the clouds' metadata addresses where it runs, even with statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return without_ray_settings() | {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_memory_monitor_refresh_ms": "0",  # a full machine is no reason to end small actors
+    }
+
+
+def without_ray_settings() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+
+
+def command(folder: Path, size: int) -> tuple[list[str], dict[str, str]]:
+    """The arguments and environment that start a driver, which must lead a session of its own."""
+    cluster = cluster_to_join()
+    environment = dict(os.environ) if cluster else private_head_environment(folder)
+    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+    arguments = [str(folder), str(size), str(os.getpid()), cluster or ""]
+    return [sys.executable, "-m", __name__, *arguments], environment
+
+
+class FasttokActor:
+    """Ray pickles this class by value, since a cluster's workers may not find the package by themselves."""
+
+    def serve(self, search_path: list[str], address: str, slot: int) -> None:
+        sys.path[:0] = search_path
+        from vllm_fasttok.ray.actor import Actor
+
+        Actor(address).serve(slot)
+
+
+def _run_actors(folder: Path, size: int, cluster: str) -> None:
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    head = {
+        "num_cpus": 0,
+        "num_gpus": 0,
+        "resources": {"TPU": 0},  # describing a TPU asks a metadata address
+        "include_dashboard": False,
+        "object_store_memory": 80 << 20,  # about the least that Ray accepts; nothing is stored
+        "_temp_dir": str(folder),
+    }
+    try:
+        ray.init(cluster or "local", logging_level="error", log_to_driver=False, **({} if cluster else head))
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        # `serve` never returns, so Ray's retry of it is what brings a restarted actor back to the pool.
+        remote = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here)
+        actors = [remote(FasttokActor).remote() for _ in range(size)]
+        ray.get([actor.serve.remote(sys.path, str(folder / SOCKET), i) for i, actor in enumerate(actors)])
+    finally:
+        ray.shutdown(wait_for_processes=True)
+
+
+def _leave_nothing(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def _follow(server: int, folder: Path) -> None:
+    # Polled, because a pipe would be held open by the server's forked children.
+    while os.getppid() == server:
+        time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(SHUTDOWN_SECONDS)
+    _leave_nothing(folder)
+
+
+def _main(folder: Path, size: int, server: int, cluster: str) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    threading.Thread(target=_follow, args=(server, folder), daemon=True).start()
+    try:
+        _run_actors(folder, size, cluster)
+    except Exception as error:
+        if os.getppid() == server:
+            print(f"fasttok: Ray failed: {type(error).__name__}: {error}", file=sys.stderr, flush=True)
+    finally:
+        _leave_nothing(folder)
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
