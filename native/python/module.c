@@ -38,7 +38,8 @@ PyMODINIT_FUNC PyInit__glue(void) {
     if (!module) return NULL;
     declined = PyErr_NewExceptionWithDoc("vllm_fasttok.core._glue.Declined",
                                          "The core leaves this call to the stock tokenizer.", NULL, NULL);
-    if (PyModule_AddObjectRef(module, "Declined", declined) < 0 || glue_add_memory(module) < 0)
+    if (PyModule_AddObjectRef(module, "Declined", declined) < 0 || glue_add_memory(module) < 0 ||
+        glue_add_decoder(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -24,7 +24,7 @@
 // may read (they hold anything) or, in its own output, overwrite.
 enum { FT_SLACK = 256 };
 
-void *ft_buffer_grow(ft_buffer *buffer, size_t size);
+FT_API void *ft_buffer_grow(ft_buffer *buffer, size_t size);
 
 // Room for `size` bytes and the slack, keeping the contents. NULL when memory runs out.
 FT_INLINE void *ft_buffer_reserve(ft_buffer *buffer, size_t size) {

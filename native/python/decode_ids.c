@@ -1,0 +1,131 @@
+#include "decode_ids.h"
+
+#include "base/base.h"
+
+enum { PREFETCH_DISTANCE = 32 };
+
+static void *refuse_type(PyObject *object, const char *wanted) {
+    const char *name = object == Py_None ? "None" : Py_TYPE(object)->tp_name;
+    return PyErr_Format(PyExc_TypeError, "'%s' is not an instance of '%s'", name, wanted);
+}
+
+static int refuse_value(bool negative) {
+    PyErr_Format(PyExc_OverflowError, "number too %s to fit in target type", negative ? "small" : "large");
+    return -1;
+}
+
+static uint32_t *extend(id_list *ids, size_t count) {
+    uint32_t *data = ft_buffer_reserve(&ids->buffer, (ids->count + count) * sizeof *data);
+    if (!data) return (void *)PyErr_NoMemory();
+    ids->count += count;
+    return data + ids->count - count;
+}
+
+// The value of an exact int of one digit, without a call; a negative number for anything else.
+FT_INLINE Py_ssize_t small_value(PyObject *object) {
+    if (!PyLong_CheckExact(object)) return -1;
+    PyLongObject *number = (PyLongObject *)object;
+#if PY_VERSION_HEX >= 0x030C0000
+    return PyUnstable_Long_IsCompact(number) ? PyUnstable_Long_CompactValue(number) : -1;
+#else
+    return FT_LIKELY(Py_SIZE(object) == 1) ? (Py_ssize_t)number->ob_digit[0] : Py_SIZE(object) ? -1 : 0;
+#endif
+}
+
+// Runs no Python code, so the list cannot change meanwhile.
+static bool read_small_ints(PyObject *const *items, size_t count, uint32_t *out) {
+    for (size_t i = 0; i < count; i++) {
+        __builtin_prefetch(items[FT_MIN(i + PREFETCH_DISTANCE, count - 1)]);
+        Py_ssize_t value = small_value(items[i]);
+        if (value < 0) return false;
+        out[i] = value;
+    }
+    return true;
+}
+
+static int read_any_ints(PyObject *tuple, id_list *ids) {
+    uint32_t *out = extend(ids, PyTuple_GET_SIZE(tuple));
+    for (Py_ssize_t i = 0; out && i < PyTuple_GET_SIZE(tuple); i++) {
+        long value = PyLong_AsLong(PyTuple_GET_ITEM(tuple, i));
+        if (value == -1 && PyErr_Occurred()) return -1;
+        if (value < 0 || value > UINT32_MAX) return refuse_value(value < 0);
+        out[i] = value;
+    }
+    return out ? 0 : -1;
+}
+
+// Returns whether every value is an id. A negative one has its high bits set.
+#define READ_ARRAY(type)                                                                                     \
+    {                                                                                                        \
+        uint64_t bits = 0;                                                                                   \
+        for (size_t i = 0; i < count; i++) {                                                                 \
+            type value;                                                                                      \
+            memcpy(&value, data + i * sizeof value, sizeof value);                                           \
+            bits |= (uint64_t)value;                                                                         \
+            out[i] = value;                                                                                  \
+        }                                                                                                    \
+        return bits <= UINT32_MAX;                                                                           \
+    }
+
+static bool read_array(char format, const char *data, size_t count, uint32_t *out) {
+    switch (format) {
+    case 'H':
+        READ_ARRAY(unsigned short)
+    case 'i':
+        READ_ARRAY(int)
+    case 'I':
+        READ_ARRAY(unsigned)
+    case 'l':
+    case 'L':
+        READ_ARRAY(unsigned long)
+    case 'q':
+    case 'Q':
+        READ_ARRAY(unsigned long long)
+    default:
+        return false;
+    }
+}
+
+// The two quick readers return 1 when done, -1 on an error, and 0 to leave the object to the general one.
+static int try_array(PyObject *object, id_list *ids) {
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_ND | PyBUF_FORMAT) < 0) return PyErr_Clear(), 0;
+    int done = 0;
+    if (view.ndim == 1 && view.format[0] && !view.format[1]) {
+        uint32_t *out = extend(ids, view.shape[0]);
+        done = out ? read_array(view.format[0], view.buf, view.shape[0], out) : -1;
+    }
+    PyBuffer_Release(&view);
+    return done;
+}
+
+static int try_list(PyObject *object, id_list *ids) {
+    size_t count = PySequence_Fast_GET_SIZE(object);
+    uint32_t *out = extend(ids, count);
+    return out ? read_small_ints(PySequence_Fast_ITEMS(object), count, out) : -1;
+}
+
+PyObject *glue_snapshot(PyObject *sequence) {
+    if (PyUnicode_Check(sequence)) return PyErr_Format(PyExc_TypeError, "Can't extract `str` to `Vec`");
+    return PySequence_Check(sequence) ? PySequence_Tuple(sequence) : refuse_type(sequence, "Sequence");
+}
+
+int glue_read_ids(PyObject *object, id_list *ids) {
+    size_t before = ids->count;
+    int done = PyList_CheckExact(object) || PyTuple_CheckExact(object)    ? try_list(object, ids)
+               : PySequence_Check(object) && PyObject_CheckBuffer(object) ? try_array(object, ids)
+                                                                          : 0;
+    if (done) return done < 0 ? -1 : 0;
+    ids->count = before;
+    PyObject *tuple = glue_snapshot(object);
+    int result = tuple ? read_any_ints(tuple, ids) : -1;
+    Py_XDECREF(tuple);
+    return result;
+}
+
+int glue_read_flag(PyObject *object) {
+    if (PyBool_Check(object)) return object == Py_True;
+    if (!strncmp(Py_TYPE(object)->tp_name, "numpy.bool", strlen("numpy.bool")))
+        return PyObject_IsTrue(object);
+    return refuse_type(object, "bool"), -1;
+}

@@ -1,0 +1,18 @@
+// Reads the arguments of a decoding call, and raises for bad ones what tokenizers raises.
+#pragma once
+
+#include "glue.h"
+
+typedef struct {
+    ft_buffer buffer; // of uint32_t
+    size_t count;
+} id_list;
+
+// Appends a sequence of ints or an integer array. Returns -1 with an exception set.
+int glue_read_ids(PyObject *object, id_list *ids);
+
+// A tuple of the sequence's items, which no callback can change while they are read.
+PyObject *glue_snapshot(PyObject *sequence);
+
+// The value of a bool or a numpy bool, or -1 with an exception set.
+int glue_read_flag(PyObject *object);

@@ -1,0 +1,93 @@
+// Decodes one row: each id's slot is stored whole and the output advances by its size, so the stores overlap
+// and no branch depends on a token's length.
+#include "decode/decoder.h"
+
+enum { BLOCK = 512, PREFETCH_DISTANCE = 24 };
+
+FT_INLINE const ft_decode_slot *slot_of(const ft_decoder *decoder, uint32_t id) {
+    return &decoder->slots[FT_MIN(id, decoder->count)];
+}
+
+// `skipped` holds the tag bits of the ids that are left out.
+static ft_status join_inner(const ft_decoder *decoder, const uint32_t *ids, size_t count, unsigned skipped,
+                            ft_token_list *text) {
+    const ft_decode_slot *slots = decoder->slots;
+    uint32_t unused = decoder->count;
+    unsigned unusual = skipped | FT_SLOT_LONG << FT_SLOT_SHIFT;
+    for (size_t i = 0; i < count;) {
+        size_t end = FT_MIN(count, i + BLOCK);
+        uint8_t *start = ft_buffer_reserve(&text->bytes, text->size + BLOCK * FT_SLOT_BYTES);
+        if (!start) return FT_NO_MEMORY;
+        uint8_t *out = start + text->size;
+        ft_piece overflow = {0};
+        while (i < end) {
+            __builtin_prefetch(&slots[FT_MIN(ids[FT_MIN(i + PREFETCH_DISTANCE, count - 1)], unused)]);
+            const ft_decode_slot *slot = &slots[FT_MIN(ids[i], unused)];
+            unsigned tag = slot->tag;
+            i++;
+            if (FT_LIKELY(!(tag & unusual))) {
+                memcpy(out, slot, sizeof *slot);
+                out += tag & FT_SLOT_BYTES;
+            } else if (!(tag & skipped)) {
+                overflow = (ft_piece){(uint8_t *)decoder->long_bytes.bytes.data + ft_load32(slot->bytes),
+                                      ft_load32(slot->bytes + 4)};
+                break;
+            }
+        }
+        text->size = out - start;
+        if (overflow.size) FT_TRY(ft_tokens_write(text, overflow));
+    }
+    return FT_OK;
+}
+
+static ft_status join(const ft_decoder *decoder, const uint32_t *ids, size_t count, unsigned skipped,
+                      ft_token_list *text) {
+    FT_TRY(ft_tokens_clear(text));
+    if (decoder->edge == FT_EACH_FIRST) {
+        while (count && slot_of(decoder, *ids)->tag & skipped) ids++, count--;
+        if (count) {
+            FT_TRY(ft_tokens_write(text, ft_token_at(&decoder->edge_tokens, *ids)));
+            ids++, count--;
+        }
+    }
+    while (count && decoder->edge == FT_EACH_LAST && slot_of(decoder, ids[count - 1])->tag & skipped) count--;
+    bool has_last = count && decoder->edge == FT_EACH_LAST;
+    FT_TRY(join_inner(decoder, ids, count - has_last, skipped, text));
+    if (has_last) FT_TRY(ft_tokens_write(text, ft_token_at(&decoder->edge_tokens, ids[count - 1])));
+    return ft_tokens_close(text);
+}
+
+static ft_status run_all_steps(const ft_decoder *decoder, const uint32_t *ids, size_t count, unsigned skipped,
+                               ft_decode_scratch *scratch) {
+    FT_TRY(ft_tokens_clear(&scratch->tokens));
+    for (size_t i = 0; i < count; i++)
+        if (!(slot_of(decoder, ids[i])->tag & skipped))
+            FT_TRY(ft_tokens_add(&scratch->tokens, ft_token_at(&decoder->tokens, ids[i])));
+    return ft_run_steps(decoder->steps, decoder->step_count, FT_IN_ORDER, scratch);
+}
+
+static bool measure(const ft_decode_scratch *scratch, ft_decoded *text) {
+    text->bytes = scratch->tokens.bytes.data;
+    text->size = scratch->tokens.size;
+    return ft_decoded_measure(text);
+}
+
+ft_status ft_decode(const ft_decoder *decoder, const uint32_t *ids, size_t count, bool skip_special,
+                    ft_decode_scratch *scratch, ft_decoded *text) {
+    unsigned skipped = (FT_ID_UNUSED | (skip_special ? FT_ID_SPECIAL : 0)) << FT_SLOT_SHIFT;
+    const ft_decode_step *fuse = &decoder->steps[decoder->step_count - 1];
+    const ft_decode_step *tail = &decoder->steps[decoder->tail_start];
+    bool valid = false;
+    if (decoder->joins) {
+        FT_TRY(join(decoder, ids, count, skipped, &scratch->tokens));
+        valid = measure(scratch, text);
+        if (valid && tail == fuse) return FT_OK;
+    }
+    if (!valid && (!decoder->joins || decoder->byte_fallback)) {
+        FT_TRY(run_all_steps(decoder, ids, count, skipped, scratch));
+    } else {
+        if (!valid) FT_TRY(ft_run_steps(fuse, 1, FT_IN_ORDER, scratch));
+        FT_TRY(ft_run_steps(tail, fuse - tail, FT_IN_ORDER, scratch));
+    }
+    return measure(scratch, text) ? FT_OK : FT_BAD_TABLE;
+}

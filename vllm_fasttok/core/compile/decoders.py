@@ -1,0 +1,69 @@
+"""A decoder's JSON as a chain of ft_decode_step."""
+
+from typing import Any
+
+from vllm_fasttok.core.compile.strings import Spec
+from vllm_fasttok.core.errors import Unsupported
+
+# WordPiece's cleanup, which stock applies to each token alone and in this order.
+_CLEANUP = {
+    " .": ".",
+    " ?": "?",
+    " !": "!",
+    " ,": ",",
+    " ' ": "'",
+    " n't": "n't",
+    " 'm": "'m",
+    " do not": " don't",
+    " 's": "'s",
+    " 've": "'ve",
+    " 're": "'re",
+}
+_NO_PREFIX = b"\xff"  # no UTF-8 starts with it
+
+
+def _step(action: str, pattern: bytes = b"", content: bytes = b"", scope: str = "ALL_TOKENS") -> Spec:
+    return {
+        "action": f"FT_DECODE_{action}",
+        "scope": f"FT_{scope}",
+        "pattern": pattern,
+        "pattern_size": len(pattern),
+        "content": content,
+        "content_size": len(content),
+    }
+
+
+def _replace(pattern: str, content: str, scope: str = "ALL_TOKENS") -> Spec:
+    if not pattern:
+        raise Unsupported("a decoder that replaces the empty string")
+    return _step("REPLACE", pattern.encode(), content.encode(), scope)
+
+
+def compile_decoder(decoder: dict[str, Any] | None) -> list[Spec]:
+    match decoder:
+        case None:
+            return [_step("CONTINUE", _NO_PREFIX, b" ", "ALL_BUT_FIRST_TOKEN")]
+        case {"type": "Sequence", "decoders": decoders}:
+            return [step for item in decoders for step in compile_decoder(item)]
+        case {"type": "ByteLevel"}:
+            return [_step("BYTE_ALPHABET"), _step("FUSE")]
+        case {"type": "ByteFallback"}:
+            return [_step("BYTE_FALLBACK")]
+        case {"type": "Fuse"}:
+            return [_step("FUSE")]
+        case {"type": "Replace", "pattern": {"String": pattern}, "content": content}:
+            return [_replace(pattern, content)]
+        case {"type": "Replace"}:
+            raise Unsupported("a Replace decoder with a regex")
+        case {"type": "Strip", "content": content, "start": start, "stop": stop}:
+            return [_step("STRIP", content.encode()) | {"start": start, "stop": stop}]
+        case {"type": "Metaspace", "replacement": mark, "prepend_scheme": "never"}:
+            return [_replace(mark, " ")]
+        case {"type": "Metaspace", "replacement": mark, "prepend_scheme": "always" | "first"}:
+            return [_replace(mark, "", "FIRST_TOKEN"), _replace(mark, " ", "ALL_BUT_FIRST_TOKEN")]
+        case {"type": "BPEDecoder", "suffix": suffix}:
+            return [_replace(suffix, "", "LAST_TOKEN"), _replace(suffix, " ", "ALL_BUT_LAST_TOKEN")]
+        case {"type": "WordPiece", "prefix": prefix, "cleanup": cleanup}:
+            spaces = _step("CONTINUE", prefix.encode(), b" ", "ALL_BUT_FIRST_TOKEN")
+            return [spaces, *(_replace(*pair) for pair in _CLEANUP.items() if cleanup)]
+    raise Unsupported(f"the {decoder.get('type')} decoder")
