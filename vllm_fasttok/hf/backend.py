@@ -1,0 +1,158 @@
+"""Reading and copying a tokenizers.Tokenizer, with the state that to_str() does not show."""
+
+import copy
+import json
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from tokenizers import AddedToken, Tokenizer
+from tokenizers.models import BPE, Model, Unigram, WordPiece
+
+from vllm_fasttok.core.errors import Unsupported
+
+STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
+Stages = tuple[bytes, ...]  # the JSON of each of STAGES
+
+# All that Python can set on a model in place.
+MODEL_OPTIONS = {
+    BPE: (
+        "dropout",
+        "unk_token",
+        "continuing_subword_prefix",
+        "end_of_word_suffix",
+        "fuse_unk",
+        "byte_fallback",
+        "ignore_merges",
+    ),
+    Unigram: ("alpha", "nbest_size"),
+    WordPiece: ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word"),
+}
+_option_getters = {kind: attrgetter(*names) for kind, names in MODEL_OPTIONS.items()}
+_get_stages = attrgetter(*STAGES)
+
+
+class Added(NamedTuple):
+    """An added token. One that was added again with other flags keeps traces of the first time."""
+
+    id: int
+    flags: dict[str, Any]  # AddedToken's arguments
+    spelling: str  # as decoded: normalized if the token ever was
+    skipped: bool  # by skip_special_tokens: true if the token was ever special
+
+    @property
+    def has_history(self) -> bool:
+        respelled = self.spelling != self.flags["content"] and not self.flags["normalized"]
+        return respelled or self.skipped != self.flags["special"]
+
+
+def stage_json(stage: Any) -> bytes:
+    try:
+        return b"null" if stage is None else stage.__getstate__()
+    except Exception as error:  # tokenizers raises the bare class
+        raise Unsupported("a stage written in Python") from error
+
+
+def read_stages(backend: Tokenizer) -> Stages:
+    return tuple(map(stage_json, _get_stages(backend)))
+
+
+def read_options(model: Model) -> tuple[Any, ...]:
+    if type(model) not in _option_getters:
+        raise Unsupported(f"the {type(model).__name__} model")
+    return _option_getters[type(model)](model)
+
+
+def read_added(backend: Tokenizer) -> list[Added]:
+    def is_skipped(index: int) -> bool:
+        twice = [index, index]  # a decoder may strip a lone token to nothing
+        return backend.decode(twice, True) != backend.decode(twice, False)
+
+    return [
+        Added(index, token.__getstate__(), backend.id_to_token(index), token.special or is_skipped(index))
+        for index, token in backend.get_added_tokens_decoder().items()
+    ]
+
+
+def is_same_model(known: Model, live: Model) -> bool:
+    """Whether two handles with equal options lead to one model.
+
+    tokenizers makes a new handle on each read, and comparing vocabularies takes a tenth of a second. So set
+    an option through one handle, look for it through the other, and put it back. The GIL is never given up in
+    between, as there is no call. For a stock call that runs without the GIL, dropout 0 is no dropout and
+    nbest_size means nothing without alpha; WordPiece has no idle option, so the caller locks such calls out.
+    """
+    if type(known) is not type(live):
+        return False
+    if type(known) is BPE:
+        old = known.dropout
+        known.dropout = 0.0 if old is None else None
+        same = live.dropout != old
+        known.dropout = old
+    elif type(known) is Unigram:
+        old = known.nbest_size
+        known.nbest_size = 1 if old is None else None
+        same = live.nbest_size != old
+        known.nbest_size = old
+    else:
+        old = known.max_input_chars_per_word
+        known.max_input_chars_per_word = old ^ 1
+        same = live.max_input_chars_per_word != old
+        known.max_input_chars_per_word = old
+    return same
+
+
+def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
+    if type(model) is Unigram:
+        # tokenizers' JSON parser misses some scores by one bit, which breaks ties between splits otherwise.
+        state = json.loads(model.__getstate__())
+        twin = Unigram(list(map(tuple, state["vocab"])), state["unk_id"], state["byte_fallback"])
+    else:
+        twin = copy.copy(model)
+    for name, value in zip(MODEL_OPTIONS[type(model)], options, strict=True):
+        setattr(twin, name, value)
+    return twin
+
+
+def assemble(model: Model, stages: Stages, added: list[Added]) -> Tokenizer:
+    """A backend over the model itself, not a copy of it, with no truncation or padding."""
+    fields = b"".join(
+        b'"%b":%b,' % (name.encode(), stage) for name, stage in zip(STAGES, stages, strict=True)
+    )
+    backend = Tokenizer.from_buffer(b'{%b"model":{"type":"BPE","vocab":{},"merges":[]}}' % fields)
+    backend.model = model
+    if any(token.has_history for token in added):
+        backend.add_tokens(
+            [
+                AddedToken(flags["content"], special=skipped, normalized=spelling != flags["content"])
+                for _, flags, spelling, skipped in added
+            ]
+        )
+    backend.add_tokens([AddedToken(**token.flags) for token in added])
+    if read_added(backend) != added:
+        raise Unsupported("added tokens that date from another model or normalizer")
+    return backend
+
+
+def copy_backend(backend: Tokenizer) -> Tokenizer:
+    """A copy that shares nothing and answers exactly alike, which copy.deepcopy's does not."""
+    stages, model = read_stages(backend), backend.model
+    twin = assemble(copy_model(model, read_options(model)), stages, read_added(backend))
+    Settings(backend.truncation, backend.padding, backend.encode_special_tokens).apply(twin)
+    return twin
+
+
+class Settings(NamedTuple):
+    """What a stock call sets on the backend, and leaves there."""
+
+    truncation: dict[str, Any] | None
+    padding: dict[str, Any] | None
+    split_special_tokens: bool
+
+    def apply(self, backend: Tokenizer) -> None:
+        truncation, padding, split_special_tokens = self
+        if backend.truncation != truncation:
+            backend.enable_truncation(**truncation) if truncation else backend.no_truncation()
+        if backend.padding != padding:
+            backend.enable_padding(**padding) if padding else backend.no_padding()
+        if backend.encode_special_tokens != split_special_tokens:
+            backend.encode_special_tokens = split_special_tokens

@@ -1,0 +1,118 @@
+"""Ids to text: stock's calls, answered by the core where it can."""
+
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from transformers import TokenizersBackend
+
+from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.hf.handles import WatchedBackend
+from vllm_fasttok.hf.report import count_fallback
+
+_BAD_IDS = (Declined, TypeError, OverflowError, ValueError)
+
+
+def _depth(ids: Any) -> int:
+    """1 for a row of ids and 2 for rows, as far as the first one tells; the core checks the others."""
+    if type(ids) is list and ids:
+        kind = type(ids[0])
+        return 1 if kind is int else 2 if kind is list else 0
+    if type(ids) is np.ndarray and ids.dtype.kind in "iu" and ids.size:
+        return ids.ndim
+    return 0
+
+
+class NativeDecoding(WatchedBackend):
+    """Stock converts every id in Python before it reaches _decode, so the outer calls try the core first."""
+
+    _has_plain_decode: bool  # the model's class overrides neither decode nor _decode
+
+    @wraps(TokenizersBackend.decode)
+    def decode(self, token_ids: Any, skip_special_tokens: Any = False, **kwargs: Any) -> Any:
+        if self._has_plain_decode and (depth := _depth(token_ids)) in (1, 2):
+            result = self._decode_natively(token_ids, depth, skip_special_tokens, kwargs)
+            if result is not None:
+                return result
+        return super().decode(token_ids, skip_special_tokens, **kwargs)
+
+    @wraps(TokenizersBackend.batch_decode)
+    def batch_decode(
+        self,
+        sequences: Any,
+        skip_special_tokens: Any = False,
+        clean_up_tokenization_spaces: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        kwargs["clean_up_tokenization_spaces"] = clean_up_tokenization_spaces
+        if self._has_plain_decode:
+            rows = sequences.tolist() if hasattr(sequences, "is_cuda") else sequences  # a torch tensor
+            if _depth(rows) == 2:
+                return self.decode(rows, skip_special_tokens, **kwargs)
+        return super().batch_decode(sequences, skip_special_tokens, **kwargs)
+
+    @wraps(TokenizersBackend._decode)
+    def _decode(
+        self,
+        token_ids: Any,
+        skip_special_tokens: Any = False,
+        clean_up_tokenization_spaces: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        kwargs["clean_up_tokenization_spaces"] = clean_up_tokenization_spaces
+        ids = [token_ids] if type(token_ids) is int else token_ids
+        text = self._decode_natively(ids, 1, skip_special_tokens, kwargs) if type(ids) is list else None
+        if text is not None:
+            return text
+        count_fallback("decode")
+        return super()._decode(token_ids, skip_special_tokens, **kwargs)
+
+    def _decode_natively(self, ids: Any, depth: int, skip_special_tokens: Any, kwargs: dict[str, Any]) -> Any:
+        """The text or texts, or None if stock must answer."""
+        clean_up = kwargs.get("clean_up_tokenization_spaces")
+        if type(skip_special_tokens) is not bool or len(kwargs) > ("clean_up_tokenization_spaces" in kwargs):
+            return None
+        pipeline = self.__dict__["_tokenizer"]._fasttok
+        snapshot = pipeline.settled
+        if snapshot is None and not pipeline.is_cheaper_on_stock(len(ids)):
+            snapshot = pipeline.current()
+        if snapshot is None or snapshot.has_history:
+            return None
+        try:
+            if depth == 1:
+                result = snapshot.engine.decode(ids, skip_special_tokens)
+            else:
+                result = snapshot.engine.decode_batch(list(ids), skip_special_tokens)
+        except _BAD_IDS:
+            return None
+        if not (self.clean_up_tokenization_spaces if clean_up is None else clean_up):
+            return result
+        if (
+            snapshot.is_bpe
+            and not self.clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output
+        ):
+            if not snapshot.has_warned_of_clean_up:
+                snapshot.has_warned_of_clean_up = True
+                super()._decode(
+                    [], clean_up_tokenization_spaces=True
+                )  # for stock's warning that it skips this
+            return result
+        return (
+            self.clean_up_tokenization(result) if depth == 1 else [*map(self.clean_up_tokenization, result)]
+        )
+
+    # Stock takes the backend anew for each token in these two.
+
+    @wraps(TokenizersBackend.convert_ids_to_tokens)
+    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: Any = False) -> Any:
+        id_to_token = self.__dict__["_tokenizer"].id_to_token
+        if isinstance(ids, int):
+            return id_to_token(ids)
+        if skip_special_tokens:
+            special = set(self.all_special_ids)
+            ids = [index for index in map(int, ids) if index not in special]
+        return [*map(id_to_token, map(int, ids))]
+
+    def _convert_token_to_id_with_added_voc(self, token: str) -> Any:
+        index = self.__dict__["_tokenizer"].token_to_id(token)
+        return self.unk_token_id if index is None else index

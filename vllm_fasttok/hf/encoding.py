@@ -1,0 +1,205 @@
+"""Text to ids: stock's calls, answered by the core where it can."""
+
+from collections.abc import Sequence
+from functools import wraps
+from typing import Any
+
+from transformers import BatchEncoding, TokenizersBackend
+from transformers.tokenization_utils_base import TruncationStrategy
+from transformers.utils import PaddingStrategy
+
+from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.hf.columns import Columns, encode_columns, needs_arrays
+from vllm_fasttok.hf.handles import WatchedBackend
+from vllm_fasttok.hf.lazy import LazyEncodings
+from vllm_fasttok.hf.pipeline import EVERYTHING
+from vllm_fasttok.hf.plan import make_plan, reuse_scope
+from vllm_fasttok.hf.report import count_fallback
+
+_NO_PADDING = PaddingStrategy.DO_NOT_PAD
+_NO_TRUNCATION = TruncationStrategy.DO_NOT_TRUNCATE
+
+# The options that stock's __call__ only passes on, with the defaults that _encode_plus has too.
+_PASSED_ON = frozenset(
+    {
+        "text_pair",
+        "add_special_tokens",
+        "stride",
+        "pad_to_multiple_of",
+        "padding_side",
+        "return_tensors",
+        "return_token_type_ids",
+        "return_attention_mask",
+        "return_special_tokens_mask",
+        "return_offsets_mapping",
+        "return_length",
+        "verbose",
+        "split_special_tokens",
+    }
+)
+_SHORT_CALL = _PASSED_ON | {"padding", "truncation", "max_length"}
+
+
+class NativeEncoding(WatchedBackend):
+    _has_plain_encode: bool  # the model's class adds nothing between __call__ and _encode_plus
+    _has_own_conversion: bool  # it overrides a step inside stock's _encode_plus
+
+    @wraps(TokenizersBackend.__call__)
+    def __call__(self, text: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if args or text is None or not self._has_plain_encode or not _SHORT_CALL.issuperset(kwargs):
+            return super().__call__(text, *args, **kwargs)
+        # Stock's __call__ costs more than encoding a sentence, in gathering defaults and looking for hooks.
+        if not kwargs:
+            return self._encode_plus(text)
+        padding, truncation, max_length, _ = self._get_padding_truncation_strategies(
+            kwargs.pop("padding", False),
+            kwargs.pop("truncation", None),
+            kwargs.pop("max_length", None),
+            kwargs.get("pad_to_multiple_of"),
+            kwargs.get("verbose", True),
+        )
+        return self._encode_plus(
+            text, padding_strategy=padding, truncation_strategy=truncation, max_length=max_length, **kwargs
+        )
+
+    @wraps(TokenizersBackend.encode)
+    def encode(self, text: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._has_plain_encode:  # only the ids are returned
+            kwargs["return_attention_mask"] = kwargs["return_token_type_ids"] = False
+        return super().encode(text, *args, **kwargs)
+
+    @wraps(TokenizersBackend._encode_plus)
+    def _encode_plus(self, text: Any, *args: Any, **kwargs: Any) -> Any:
+        pipeline = self.__dict__["_tokenizer"]._fasttok
+        try:
+            result = self._encode_natively(pipeline, text, *args, **kwargs)
+        except (Declined, TypeError):
+            result = "bad input"
+        if type(result) is not str:
+            return result
+        count_fallback(result)
+        with pipeline.lock:  # stock keeps a call's settings on the backend
+            return super()._encode_plus(text, *args, **kwargs)
+
+    def _encode_natively(
+        self,
+        pipeline: Any,
+        text: Any,
+        text_pair: Any = None,
+        add_special_tokens: Any = True,
+        padding_strategy: Any = _NO_PADDING,
+        truncation_strategy: Any = _NO_TRUNCATION,
+        max_length: Any = None,
+        stride: Any = 0,
+        is_split_into_words: Any = False,
+        pad_to_multiple_of: Any = None,
+        padding_side: Any = None,
+        return_tensors: Any = None,
+        return_token_type_ids: Any = None,
+        return_attention_mask: Any = None,
+        return_overflowing_tokens: Any = False,
+        return_special_tokens_mask: Any = False,
+        return_offsets_mapping: Any = False,
+        return_length: Any = False,
+        verbose: Any = True,
+        split_special_tokens: Any = None,
+        sanitize_control_tokens: Any = None,
+        **unknown: Any,
+    ) -> BatchEncoding | str:
+        """The result, or the reason for asking stock."""
+        if is_split_into_words is not False:
+            return "pre-split words"
+        if return_overflowing_tokens:
+            return "overflow"
+        if sanitize_control_tokens or unknown or self._has_own_conversion:
+            return "option"
+
+        pad: tuple[Any, ...] = ()
+        if padding_strategy is not _NO_PADDING:
+            side = self.padding_side if padding_side is None else padding_side
+            pad = (side, self.pad_token, self.pad_token_id, self.pad_token_type_id)
+        names = self.model_input_names
+        plan = make_plan(
+            add_special_tokens,
+            self.split_special_tokens if split_special_tokens is None else split_special_tokens,
+            truncation_strategy,
+            max_length,
+            stride,
+            self.truncation_side,
+            padding_strategy,
+            pad,
+            pad_to_multiple_of,
+            return_tensors,
+            "token_type_ids" in names if return_token_type_ids is None else return_token_type_ids,
+            "attention_mask" in names if return_attention_mask is None else return_attention_mask,
+            return_special_tokens_mask,
+            return_offsets_mapping,
+            return_length,
+        )
+        if plan is None:
+            return "option"
+
+        is_single = isinstance(text, str)
+        texts, pairs = ((text,), None) if is_single and text_pair is None else _split_inputs(text, text_pair)
+        snapshot = pipeline.settled
+        if snapshot is None:
+            if pipeline.is_cheaper_on_stock(sum(map(len, texts))):
+                return "short call"
+            if (snapshot := pipeline.current()) is None:
+                return "pipeline"
+        options = plan.options
+        if options.split_special_tokens and snapshot.has_history:
+            return "pipeline"
+        if (scope := reuse_scope.get()) is not None:
+            options = options._replace(reuse=scope[0], cache_salt=scope[1])
+
+        columns: Columns
+        gives_one_row = is_single and return_tensors is None
+        if gives_one_row and not (pad or plan.length or needs_arrays(snapshot, plan, pairs is not None)):
+            ids = snapshot.engine.encode(text, options, pairs and pairs[0])
+            columns = {"input_ids": ids}
+            if plan.type_ids:
+                columns["token_type_ids"] = [0] * len(ids)
+            if plan.attention_mask:
+                columns["attention_mask"] = [1] * len(ids)
+            self._eventual_warn_about_too_long_sequence(ids, max_length, verbose)
+        else:
+            columns = encode_columns(snapshot, plan, options, texts, pairs)
+            if max_length is None:
+                self._warn_of_long_rows(columns["input_ids"], verbose)
+            if gives_one_row:
+                columns = {name: rows if name == "length" else rows[0] for name, rows in columns.items()}
+
+        pipeline.unapplied = plan.settings
+        if pipeline.watched == EVERYTHING:  # a handle may be looking
+            pipeline.apply_settings()
+
+        result = BatchEncoding.__new__(BatchEncoding)  # the constructor would copy the columns, one by one
+        result.data = columns
+        result._encodings = LazyEncodings.of((pipeline, snapshot, plan, texts, pairs))
+        result._n_sequences = 1 if pairs is None else 2
+        if return_tensors is not None and type(columns["input_ids"]) is list:
+            result.convert_to_tensors(return_tensors)
+        return result
+
+    def _warn_of_long_rows(self, rows: Any, verbose: Any) -> None:
+        """Stock warns once, of the first row that is too long. A tensor's rows are all alike."""
+        limit = self.model_max_length
+        first = next((row for row in rows if len(row) > limit), ()) if type(rows) is list else rows[0]
+        self._eventual_warn_about_too_long_sequence(first, None, verbose)
+
+
+def _split_inputs(text: Any, pair: Any) -> tuple[Sequence[str], Sequence[str] | None]:
+    """The first and second texts, in tuples that the caller cannot change later. The core checks each one."""
+    if isinstance(text, str):
+        if isinstance(pair, str):
+            return (text,), (pair,) if pair else None
+    elif isinstance(text, list | tuple) and text:
+        if pair is None:
+            if isinstance(text[0], str):
+                return tuple(text), None
+            if all(isinstance(row, list | tuple) and len(row) == 2 for row in text):
+                text, pair = zip(*text, strict=True)
+        if isinstance(pair, list | tuple) and len(pair) == len(text) and set(map(type, pair)) == {str}:
+            return tuple(text), tuple(pair)
+    raise TypeError("not a text, a pair or a batch of either")

@@ -1,0 +1,85 @@
+"""Sees who takes the stock backend, and so what must be checked before the engine answers again."""
+
+import sys
+from typing import Any
+
+from tokenizers import Tokenizer
+from transformers import TokenizersBackend
+
+from vllm_fasttok.hf.pipeline import EVERYTHING, NOTHING, TEMPLATE, attach_pipeline
+
+_STOCK = TokenizersBackend.__module__
+
+# Code that keeps no handle it could edit through, by module and function, with what it edits by itself.
+# Code that is not listed may do anything, so a new version of a host costs a check and never a wrong id.
+_KNOWN_CALLERS = {
+    **{
+        (_STOCK, reader): NOTHING
+        for reader in (
+            "<listcomp>",
+            "__len__",
+            "_add_tokens",
+            "_convert_id_to_token",
+            "_decode",
+            "_encode_plus",
+            "_encode_without_added_tokens",
+            "_save_pretrained",
+            "added_tokens_decoder",
+            "convert_tokens_to_string",
+            "get_vocab",
+            "num_special_tokens_to_add",
+            "set_truncation_and_padding",
+            "train_new_from_iterator",
+            "vocab_size",
+        )
+    },
+    (_STOCK, "update_post_processor"): TEMPLATE,
+    **{
+        (f"transformers.models.{model}.tokenization_{model}", f"set_{side}_lang_special_tokens"): TEMPLATE
+        for model in ("mbart", "mbart50", "nllb", "seamless_m4t")
+        for side in ("src", "tgt")
+    },
+    ("vllm.v1.engine.detokenizer", "__init__"): NOTHING,
+    ("vllm.tokenizers.detokenizer_utils", "get_leading_space_marker"): NOTHING,
+}
+
+
+def _take(self: Any) -> Tokenizer | None:
+    backend = self.__dict__.get("_tokenizer")
+    if backend is not None:  # it is, early in __init__
+        caller = sys._getframe(1)
+        level = _KNOWN_CALLERS.get((caller.f_globals.get("__name__", ""), caller.f_code.co_name), EVERYTHING)
+        if level != NOTHING:
+            backend._fasttok.watch(level)
+    return backend
+
+
+def _replace(self: Any, backend: Any) -> None:
+    self.__dict__["_tokenizer"] = backend
+    if isinstance(backend, Tokenizer):
+        attach_pipeline(backend).watch(EVERYTHING)
+    else:
+        self.__class__ = self._stock_class
+
+
+class WatchedBackend(TokenizersBackend):
+    """The instance's state stays exactly stock's: the pipeline hangs on the backend."""
+
+    _tokenizer = property(_take, _replace)
+    backend_tokenizer = property(_take, doc=TokenizersBackend.backend_tokenizer.__doc__)
+
+    def set_truncation_and_padding(self, *args: Any, **kwargs: Any) -> None:
+        pipeline = self.__dict__["_tokenizer"]._fasttok
+        with pipeline.lock:
+            pipeline.apply_settings()
+            super().set_truncation_and_padding(*args, **kwargs)
+
+    def _save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        pipeline = self.__dict__["_tokenizer"]._fasttok
+        with pipeline.lock:
+            pipeline.apply_settings()
+            return super()._save_pretrained(*args, **kwargs)
+
+    def train_new_from_iterator(self, *args: Any, **kwargs: Any) -> Any:
+        self.__dict__["_tokenizer"]._fasttok.apply_settings()
+        return super().train_new_from_iterator(*args, **kwargs)
