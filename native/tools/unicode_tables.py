@@ -7,7 +7,7 @@ The loader, vllm_fasttok/core/unicode/__init__.py, describes the formats.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,10 @@ def members(text: str) -> NDArray[np.bool_]:
     found = np.zeros(CODE_POINTS, bool)
     found[np.frombuffer(text.encode("utf-32-le"), np.uint32)] = True
     return found
+
+
+def text_of(chosen: NDArray[np.bool_]) -> str:
+    return "".join(map(chr, np.flatnonzero(chosen)))
 
 
 def run_lengths(chosen: NDArray[np.bool_]) -> list[int]:
@@ -63,7 +67,109 @@ def classes() -> Table:
     return {name: run_lengths(chosen) for name, chosen in sets.items()}
 
 
-TABLES = {"classes": classes}
+def answers(normalizer: normalizers.Normalizer, form: str = "_", among: str = EVERY[1:]) -> Iterator[str]:
+    """What becomes of `form` with each character in place of its underscore. NULs keep the cases apart."""
+    before, after = form.split("_")
+    for start in range(0, len(among), 4096):
+        cases = before + f"{after}\0{before}".join(among[start : start + 4096]) + after
+        yield from normalizer.normalize_str(cases).split("\0")
+
+
+def rewrites(normalizer: normalizers.Normalizer) -> dict[str, str]:
+    return {old: new for old, new in zip(EVERY[1:], answers(normalizer), strict=True) if old != new}
+
+
+def bert(**chosen: bool) -> normalizers.Normalizer:
+    off = dict.fromkeys(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"], False)
+    return normalizers.BertNormalizer(**off | chosen)
+
+
+def filters() -> Table:
+    sets = {"accent": removed_by(normalizers.StripAccents())}
+    for name, normalizer in ("nmt", normalizers.Nmt()), ("bert", bert(clean_text=True)):
+        gone = removed_by(normalizer)
+        spaces = members("".join(old for old in text_of(gone) if normalizer.normalize_str(old) == " "))
+        sets |= {f"{name}_removed": gone & ~spaces, f"{name}_space": spaces}
+    sets["bert_chinese"] = members("".join(rewrites(bert(handle_chinese_chars=True))))
+    # Accents are stripped after NFD, so those that decompose do not matter.
+    sets["bert_accent"] = removed_by(bert(strip_accents=True)) & ~removed_by(normalizers.NFD())
+    return {name: run_lengths(chosen) for name, chosen in sets.items()}
+
+
+def mark_ranks(decomposing: dict[str, str]) -> list[str]:
+    """The marks that canonical ordering moves, grouped by combining class, from the lowest."""
+    nfd = normalizers.NFD()
+    # These two have the highest class and the lowest, so they change places unless a starter parts them.
+    cases = zip(EVERY[1:], answers(nfd, "\u0345_\u0334"), strict=True)
+    marks = [mark for mark, answer in cases if answer[0] != "\u0345" and mark not in decomposing]
+    ranks: list[str] = []
+    for mark in nfd.normalize_str("".join(marks)):
+        if not ranks or nfd.normalize_str(mark + ranks[-1][0])[0] != mark:
+            ranks.append("")
+        ranks[-1] += mark
+    return ranks
+
+
+def mappings() -> Table:
+    canonical, nfc = rewrites(normalizers.NFD()), normalizers.NFC().normalize_str
+    compatible = {old: new for old, new in rewrites(normalizers.NFKD()).items() if canonical.get(old) != new}
+    ranks = mark_ranks(canonical)
+    canonical = {old: new for old, new in canonical.items() if not "\uac00" <= old <= "\ud7a3"}
+    composed = {old: nfc(new[:-1]) + new[-1] for old, new in canonical.items() if nfc(new) == old}
+    tables = {
+        "lowercase": rewrites(normalizers.Lowercase()),
+        "canonical": canonical,
+        "compatible": compatible,
+        "composed": composed,
+        "rank": {mark: chr(rank) for rank, marks in enumerate(ranks, 1) for mark in marks},
+    }
+    return {name: [old + new for old, new in table.items()] for name, table in tables.items()}
+
+
+def grapheme_counter() -> normalizers.Normalizer:
+    """A Precompiled in which every first byte but NUL is a key for "#".
+
+    So a grapheme under six bytes gives one "#", and a longer one gives one for each character.
+    """
+    units = np.zeros(768, "<u4")
+    units[0] = 256 << 10
+    for byte in range(1, 256):
+        units[256 ^ byte] = (256 ^ byte ^ 512) << 10 | 1 << 8 | byte
+    units[512] = 1 << 31
+    return normalizers.Precompiled(units.nbytes.to_bytes(4, "little") + units.tobytes() + b"#\0")
+
+
+def graphemes() -> Table:
+    counter = grapheme_counter()
+
+    def giving(count: int, form: str, among: str = EVERY[1:]) -> str:
+        cases = zip(among, answers(counter, form, among), strict=True)
+        return "".join(character for character, answer in cases if len(answer) == count)
+
+    # Most forms end in a letter and an accent: one "#" on their own, but two if joined to what is before.
+    marks, prepends = giving(1, "a_"), giving(1, "_a")
+    before_v = members(giving(3, "_\u1161\u0301")) & ~members(prepends)
+    before_t = members(giving(3, "_\u11a8\u0301")) & ~members(prepends)
+    after_v = members(giving(3, "\u1161_\u0301", text_of(before_t)))
+    sets = {
+        "mark": members(marks),
+        "prepend": members(prepends),
+        "control": members("\0" + giving(2, "_\u0301\u0301")),
+        "pictograph": members(giving(4, "_\u200d\xa9\u0301")),
+        "consonant": members(giving(4, "_\u094d\u0915\u0301")),
+        "l": before_v & ~before_t,
+        "v": before_v & after_v,
+        "t": ~before_v & after_v,
+        "lv": before_v & before_t & ~after_v,
+        "lvt": ~before_v & before_t & ~after_v,
+        "in_emoji": members(giving(5, "\xa9_\u200d\xa9\u0301", marks)),
+        "in_conjunct": members(giving(5, "\u0915\u094d_\u0915\u0301", marks)),
+        "linker": members(giving(4, "\u0915_\u0915\u0301", marks)),
+    }
+    return {f"grapheme_{name}": run_lengths(chosen) for name, chosen in sets.items()}
+
+
+TABLES = {"classes": classes, "filters": filters, "graphemes": graphemes, "mappings": mappings}
 
 
 def main() -> None:

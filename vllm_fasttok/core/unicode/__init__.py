@@ -1,6 +1,7 @@
 """Unicode as the stock tokenizer sees it. native/tools/unicode_tables.py writes the JSON files.
 
-classes.json holds each set as the lengths of its runs from U+0000 on: outside, inside, outside, and so on.
+classes.json, filters.json and graphemes.json hold each set as the lengths of its runs from U+0000 on:
+outside, inside, outside, and so on. In mappings.json each string is a character followed by its image.
 """
 
 import json
@@ -47,8 +48,19 @@ def char_class(name: str) -> NDArray[np.bool_]:
     Oniguruma's, as in a Split or Replace pattern: the general categories ("L", "Lu"), some scripts ("Han"),
     "s", "d" and "w" for \s, \d and \w, and "[w]" for \w inside brackets.
     Rust's: "whitespace", "numeric", "punctuation", and the regex crate's "regex_word" and "regex_space".
+    The normalizers' own: the keys of filters.json and graphemes.json.
     """
-    lengths = _table("classes")[name]
+    lengths = (_table("classes") | _table("filters") | _table("graphemes"))[name]
     chosen = np.repeat(np.arange(len(lengths) + 1) % 2 == 1, [*lengths, CODE_POINTS - sum(lengths)])
     chosen.flags.writeable = False
     return chosen
+
+
+def char_mapping(name: str) -> dict[int, str]:
+    """What a mapping makes of each character that it changes.
+
+    "lowercase"; "canonical", the full decompositions but for Hangul's; "compatible", those that NFKD adds or
+    alters; "composed", the pair that NFC makes a character from; and "rank", the place of a mark's combining
+    class in their order, as one character.
+    """
+    return {ord(row[0]): row[1:] for row in _table("mappings")[name]}

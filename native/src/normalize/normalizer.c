@@ -1,0 +1,118 @@
+// The chain, and the steps that look at one character at a time.
+#include "normalize/pass.h"
+
+struct ft_normalizer {
+    size_t step_count;
+    ft_step steps[];
+};
+
+ft_status ft_normalizer_new(const ft_normalizer_spec *spec, ft_normalizer **normalizer) {
+    ft_normalizer *built = calloc(1, sizeof *built + spec->step_count * sizeof(ft_step));
+    if (!built) return FT_NO_MEMORY;
+    built->step_count = spec->step_count;
+    for (size_t i = 0; i < spec->step_count; i++) {
+        bool fits = spec->steps[i].stands_for < spec->step_count - i;
+        ft_status status = fits ? ft_step_build(&spec->steps[i], &built->steps[i]) : FT_BAD_TABLE;
+        if (status != FT_OK) {
+            ft_normalizer_free(built);
+            return status;
+        }
+    }
+    *normalizer = built;
+    return FT_OK;
+}
+
+void ft_normalizer_free(ft_normalizer *normalizer) {
+    if (!normalizer) return;
+    for (size_t i = 0; i < normalizer->step_count; i++) ft_step_free(&normalizer->steps[i]);
+    free(normalizer);
+}
+
+static ft_status map_ascii(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch) {
+    ft_buffer *buffer = ft_spare_buffer(scratch->buffers + FT_BYTES_BUFFERS, text->bytes);
+    uint8_t *out = ft_buffer_reserve(buffer, text->length);
+    if (!out) return FT_NO_MEMORY;
+    FT_DISPATCH(ft_map_ascii)(step->string_bytes, text->bytes, text->length, out);
+    text->bytes = out;
+    return FT_OK;
+}
+
+// Declines, and leaves the text as it was, at a character whose image depends on its neighbours.
+static ft_status map(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch) {
+    uint32_t found[FT_SCAN_ROOM];
+    ft_pass pass = ft_pass_begin(step, text, found, scratch);
+    for (size_t at; ft_pass_next(&pass, &at);) {
+        const uint8_t *character = pass.source.bytes + at;
+        uint32_t entry = ft_entry_at(step, character), index = entry >> FT_ENTRY_STRING_SHIFT;
+        size_t size = ft_utf8_length(*character);
+        if (index) {
+            FT_TRY(ft_pass_replace(&pass, at, at + size, ft_step_string(step, index), at));
+        } else if (entry & FT_ENTRY_PADDED) {
+            FT_TRY(ft_pass_drop(&pass, at, at + size, size + 2));
+            uint8_t *out = pass.bytes + pass.length;
+            memcpy(out + 1, character, 4);
+            out[0] = out[size + 1] = ' ';
+            ft_pass_advance(&pass, size + 2, at);
+        } else if (entry & FT_ENTRY_FOLLOWS) {
+            return FT_DECLINED;
+        }
+    }
+    return ft_pass_end(&pass, text);
+}
+
+static void strip(const ft_step *step, ft_view *text, unsigned cuts) {
+    size_t start = 0, end = text->length;
+    if (step->left && !(cuts & FT_CUT_BEFORE))
+        while (start < end && ft_entry_at(step, text->bytes + start) & FT_ENTRY_FLAGGED)
+            start += ft_utf8_length(text->bytes[start]);
+    if (step->right && !(cuts & FT_CUT_AFTER))
+        while (start < end &&
+               ft_entry_at(step, text->bytes + ft_utf8_previous(text->bytes, end)) & FT_ENTRY_FLAGGED)
+            end = ft_utf8_previous(text->bytes, end);
+    *text = ft_view_slice(*text, start, end);
+}
+
+// `start` is where the segment began in the caller's text.
+static ft_status prepend(const ft_step *step, ft_view *text, uint32_t start, ft_normalizer_scratch *scratch) {
+    ft_pass pass = ft_pass_begin(step, text, NULL, scratch);
+    FT_TRY(ft_pass_replace(&pass, 0, 0, ft_step_string(step, 0), 0));
+    if (step->empty_origin && pass.origins)
+        for (size_t i = 0; i < pass.length; i++) pass.origins[i] = (ft_span){start, start};
+    return ft_pass_end(&pass, text);
+}
+
+ft_status ft_normalize(const ft_normalizer *normalizer, ft_view *text, unsigned cuts,
+                       ft_normalizer_scratch *scratch) {
+    uint32_t start = text->origins && text->length ? text->origins[0].start : 0;
+    for (size_t i = 0; i < normalizer->step_count && text->length; i++) {
+        const ft_step *step = &normalizer->steps[i];
+        ft_status status = FT_OK;
+        switch (step->kind) {
+        case FT_STEP_ASCII:
+            status = map_ascii(step, text, scratch);
+            break;
+        case FT_STEP_MAP:
+            status = map(step, text, scratch);
+            break;
+        case FT_STEP_FORM:
+            status = ft_normalize_form(step, text, scratch);
+            break;
+        case FT_STEP_GRAPHEMES:
+            status = ft_normalize_graphemes(step, text, cuts, scratch);
+            break;
+        case FT_STEP_REPLACE:
+            status = ft_normalize_replace(step, text, cuts, scratch);
+            break;
+        case FT_STEP_STRIP:
+            strip(step, text, cuts);
+            break;
+        case FT_STEP_PREPEND:
+            if (!(cuts & FT_CUT_BEFORE)) status = prepend(step, text, start, scratch);
+            break;
+        }
+        if (status == FT_DECLINED && step->stands_for) continue;
+        FT_TRY(status);
+        i += step->stands_for;
+    }
+    return FT_OK;
+}

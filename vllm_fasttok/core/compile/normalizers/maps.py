@@ -1,0 +1,89 @@
+"""The normalizers that treat each character alone, and BertNormalizer, which nearly does."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vllm_fasttok.core._cffi import lib
+from vllm_fasttok.core.compile.char_classes import CharSet, set_of
+from vllm_fasttok.core.compile.normalizers.forms import Form
+from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, codes_of, new_entries, overlap, step_spec
+from vllm_fasttok.core.compile.strings import Spec
+from vllm_fasttok.core.unicode import char_class, char_mapping
+
+_SEPARATOR = "\ud800"  # in no text and no table
+
+
+class CharMap(Stage):
+    """A character is removed, or else becomes its image, or else gets a space on each side."""
+
+    def __init__(
+        self, images: Mapping[int, str], removed: CharSet | None = None, padded: CharSet | None = None
+    ) -> None:
+        self.images = images
+        self.removed = set_of("") if removed is None else removed
+        self.padded = set_of("") if padded is None else padded
+
+    @classmethod
+    def cleaning(cls, name: str) -> CharMap:
+        spaces = np.flatnonzero(char_class(f"{name}_space")).tolist()
+        return cls(dict.fromkeys(spaces, " "), char_class(f"{name}_removed"))
+
+    def specs(self) -> list[Spec]:
+        images = {code: image for code, image in self.images.items() if code >= 128}
+        entries = new_entries(images)
+        entries[codes_of(images)] |= lib.FT_ENTRY_FLAGGED
+        entries[self.padded] |= lib.FT_ENTRY_PADDED | lib.FT_ENTRY_FLAGGED
+        entries[self.removed] = (len(images) + 1) << lib.FT_ENTRY_STRING_SHIFT | lib.FT_ENTRY_FLAGGED
+        specs = [step_spec("MAP", ["", *images.values(), ""], entries=entries)]
+        # ASCII has a vector pass of its own. In every map here, its images are ASCII that stays as it is.
+        if len(images) < len(self.images):
+            specs.insert(0, step_spec("ASCII", ["".join(map(chr, range(128))).translate(self.images)]))
+        return specs
+
+    def keeps(self, cut: Cut) -> bool:
+        return not overlap(cut.kept, self.removed)
+
+    def carry(self, cut: Cut) -> None:
+        cut.rewrite(self.images, list(self.images.values()))
+        for chosen in cut.letters, cut.mark:
+            chosen[ord(" ")] |= overlap(chosen, self.padded)
+        cut.remove(self.removed)
+
+
+class Bert:
+    """Cleaning and padding, NFD, and then the stripping of accents and lowercasing."""
+
+    def __init__(self, step: dict[str, Any]) -> None:
+        strips = step["lowercase"] if step["strip_accents"] is None else step["strip_accents"]
+        self.first = CharMap.cleaning("bert") if step["clean_text"] else CharMap({})
+        if step["handle_chinese_chars"]:
+            self.first.padded = char_class("bert_chinese")
+        self.form = Form(compatible=False, composes=False) if strips else None
+        lowercase = char_mapping("lowercase") if step["lowercase"] else {}
+        self.last = CharMap(lowercase, char_class("bert_accent") if strips else None)
+        self.parts: list[Stage] = [self.first, *([self.form] if self.form else []), self.last]
+
+    def specs(self) -> list[Spec]:
+        """One map does it all, as long as NFD's ordering moves only marks that are then stripped: that
+        changes neither the text nor an origin. A mark that stays sends the text through the stages in turn."""
+        decompositions = self.form.decompositions if self.form else {}
+        accents = dict.fromkeys(np.flatnonzero(self.last.removed).tolist())
+        parts = _SEPARATOR.join(decompositions.values()).translate({**self.last.images, **accents})
+        images = {**self.last.images, **dict(zip(decompositions, parts.split(_SEPARATOR), strict=False))}
+        codes = codes_of(images)
+        images |= {code: f" {images[code]} " for code in codes[self.first.padded[codes]].tolist()}
+        removed = self.first.removed | self.last.removed
+        specs = CharMap({**images, **self.first.images}, removed, self.first.padded).specs()
+        if not self.form:
+            return specs
+
+        staying = {chr(code) for code in self.form.ranks if code not in accents}
+        holders = [code for code, image in images.items() if not staying.isdisjoint(image)]
+        specs[-1]["entries"][[*map(ord, staying), *holders]] = lib.FT_ENTRY_FOLLOWS | lib.FT_ENTRY_FLAGGED
+        in_turn = [spec for part in self.parts for spec in part.specs()]
+        specs[-1]["stands_for"] = len(in_turn)
+        return specs + in_turn
