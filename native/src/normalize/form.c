@@ -106,19 +106,21 @@ FT_INLINE ft_status write_cluster(ft_pass *pass, size_t start, size_t end, clust
 
 ft_status ft_normalize_form(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch) {
     uint32_t found[FT_SCAN_ROOM];
-    ft_pass pass = ft_pass_begin(step, text, found, scratch);
+    ft_pass pass = ft_pass_begin(step, *text, found, scratch);
     const uint8_t *bytes = text->bytes;
     for (size_t at; ft_pass_next(&pass, &at);) {
-        uint32_t entry = ft_entry_at(step, bytes + at), index = entry >> FT_ENTRY_STRING_SHIFT;
-        if (!(entry & FT_ENTRY_FLAGGED)) continue;
-        size_t start = at, next = at + ft_utf8_length(bytes[at]);
+        ft_char here = ft_char_at(step->entries, bytes + at);
+        if (!(here.entry & FT_ENTRY_FLAGGED)) continue;
+        uint32_t index = here.entry >> FT_ENTRY_STRING_SHIFT;
+        size_t start = at, next = at + here.size;
+        bool alone = next == text->length || !(ft_entry_at(step, bytes + next) & FT_ENTRY_FOLLOWS);
         // The character before was not flagged, or it would have taken this one along. So it is a starter
-        // that stays as it is, unless it composes.
-        if (entry & FT_ENTRY_FOLLOWS && at > pass.resume) {
+        // that stays as it is, unless this one or a later one composes with it, or with a part of it.
+        if (here.entry & FT_ENTRY_FOLLOWS && at > pass.resume) {
             size_t before = ft_utf8_previous(bytes, at);
             if (ft_entry_at(step, bytes + before) & FT_ENTRY_LEADS) start = before;
         }
-        if (start == at && (next == text->length || !(ft_entry_at(step, bytes + next) & FT_ENTRY_FOLLOWS))) {
+        if (start == at && alone) {
             if (!index) continue;
             // A lone character's decomposition is in order already, and final unless its parts compose.
             ft_string parts = ft_step_string(step, index);

@@ -84,7 +84,7 @@ static bool pair_origins(ft_view old, ft_string string, ft_span *origins) {
 static ft_status rewrite(const ft_step *step, ft_view *text, size_t *lost, ft_normalizer_scratch *scratch) {
     uint32_t found[FT_SCAN_ROOM];
     const ft_view source = *text;
-    ft_pass pass = ft_pass_begin(step, text, found, scratch);
+    ft_pass pass = ft_pass_begin(step, source, found, scratch);
     size_t grown_until = SIZE_MAX; // the end of the last range that gave more characters than it had
     for (size_t at; ft_pass_next(&pass, &at);) {
         uint32_t entry = ft_entry_at(step, source.bytes + at), index = 0;

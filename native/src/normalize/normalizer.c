@@ -1,4 +1,4 @@
-// The chain, and the steps that look at one character at a time.
+// The chain, and its smallest steps.
 #include "normalize/pass.h"
 
 struct ft_normalizer {
@@ -37,29 +37,6 @@ static ft_status map_ascii(const ft_step *step, ft_view *text, ft_normalizer_scr
     return FT_OK;
 }
 
-// Declines, and leaves the text as it was, at a character whose image depends on its neighbours.
-static ft_status map(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch) {
-    uint32_t found[FT_SCAN_ROOM];
-    ft_pass pass = ft_pass_begin(step, text, found, scratch);
-    for (size_t at; ft_pass_next(&pass, &at);) {
-        const uint8_t *character = pass.source.bytes + at;
-        uint32_t entry = ft_entry_at(step, character), index = entry >> FT_ENTRY_STRING_SHIFT;
-        size_t size = ft_utf8_length(*character);
-        if (index) {
-            FT_TRY(ft_pass_replace(&pass, at, at + size, ft_step_string(step, index), at));
-        } else if (entry & FT_ENTRY_PADDED) {
-            FT_TRY(ft_pass_drop(&pass, at, at + size, size + 2));
-            uint8_t *out = pass.bytes + pass.length;
-            memcpy(out + 1, character, 4);
-            out[0] = out[size + 1] = ' ';
-            ft_pass_advance(&pass, size + 2, at);
-        } else if (entry & FT_ENTRY_FOLLOWS) {
-            return FT_DECLINED;
-        }
-    }
-    return ft_pass_end(&pass, text);
-}
-
 static void strip(const ft_step *step, ft_view *text, unsigned cuts) {
     size_t start = 0, end = text->length;
     if (step->left && !(cuts & FT_CUT_BEFORE))
@@ -74,7 +51,7 @@ static void strip(const ft_step *step, ft_view *text, unsigned cuts) {
 
 // `start` is where the segment began in the caller's text.
 static ft_status prepend(const ft_step *step, ft_view *text, uint32_t start, ft_normalizer_scratch *scratch) {
-    ft_pass pass = ft_pass_begin(step, text, NULL, scratch);
+    ft_pass pass = ft_pass_begin(step, *text, NULL, scratch);
     FT_TRY(ft_pass_replace(&pass, 0, 0, ft_step_string(step, 0), 0));
     if (step->empty_origin && pass.origins)
         for (size_t i = 0; i < pass.length; i++) pass.origins[i] = (ft_span){start, start};
@@ -92,7 +69,7 @@ ft_status ft_normalize(const ft_normalizer *normalizer, ft_view *text, unsigned 
             status = map_ascii(step, text, scratch);
             break;
         case FT_STEP_MAP:
-            status = map(step, text, scratch);
+            status = ft_normalize_map(step, text, scratch);
             break;
         case FT_STEP_FORM:
             status = ft_normalize_form(step, text, scratch);

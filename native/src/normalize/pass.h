@@ -12,10 +12,9 @@ typedef struct {
     ft_normalizer_scratch *scratch;
 
     const ft_char_filter *filter;
-    uint32_t *found;
-    ft_scanned scanned;
-    size_t visited; // of the positions found
-    size_t resume;  // characters before this are not visited
+    uint32_t *found, *unvisited, *found_end;
+    size_t scanned;
+    size_t resume; // characters before this are not visited
 
     size_t done;    // the output stands for the source up to here
     uint8_t *bytes; // NULL until the first replacement
@@ -24,22 +23,24 @@ typedef struct {
 } ft_pass;
 
 // `found` has FT_SCAN_ROOM places.
-FT_INLINE ft_pass ft_pass_begin(const ft_step *step, const ft_view *text, uint32_t *found,
+FT_INLINE ft_pass ft_pass_begin(const ft_step *step, ft_view source, uint32_t *found,
                                 ft_normalizer_scratch *scratch) {
-    return (ft_pass){.source = *text, .scratch = scratch, .filter = &step->filter, .found = found};
+    return (ft_pass){source, scratch, &step->filter, found, found, found, 0, 0, 0, NULL, NULL, 0, 0};
 }
 
 // Gives the position of the next character that passes the filter. It may not be flagged after all.
 FT_INLINE bool ft_pass_next(ft_pass *pass, size_t *position) {
     do {
-        while (FT_UNLIKELY(pass->visited == pass->scanned.count)) {
-            size_t start = FT_MAX(pass->scanned.end, pass->resume);
+        while (FT_UNLIKELY(pass->unvisited == pass->found_end)) {
+            size_t start = FT_MAX(pass->scanned, pass->resume);
             if (start >= pass->source.length) return false;
-            pass->scanned = FT_DISPATCH(ft_scan_flagged)(pass->filter, pass->source.bytes, start,
-                                                         pass->source.length, pass->found);
-            pass->visited = 0;
+            ft_scanned scanned = FT_DISPATCH(ft_scan_flagged)(pass->filter, pass->source.bytes, start,
+                                                              pass->source.length, pass->found);
+            pass->scanned = scanned.end;
+            pass->unvisited = pass->found;
+            pass->found_end = pass->found + scanned.count;
         }
-        *position = pass->found[pass->visited++];
+        *position = *pass->unvisited++;
     } while (*position < pass->resume);
     return true;
 }
@@ -60,14 +61,21 @@ FT_INLINE ft_status ft_pass_grow(ft_pass *pass, size_t size) {
     return FT_OK;
 }
 
+// Copies `size` bytes, and may run on into the slack.
+FT_INLINE void ft_copy_short(uint8_t *to, const uint8_t *from, size_t size) {
+    memcpy(to, from, 16);
+    if (FT_LIKELY(size <= 16)) return;
+    if (size <= 128)
+        memcpy(to, from, 128);
+    else
+        memcpy(to, from, size);
+}
+
 // Keeps the source up to `start`, drops it from there to `end`, and makes room for `size` bytes in its place.
 FT_INLINE ft_status ft_pass_drop(ft_pass *pass, size_t start, size_t end, size_t size) {
     size_t kept = start - pass->done, needed = pass->length + kept + size;
     if (FT_UNLIKELY(needed >= pass->room)) FT_TRY(ft_pass_grow(pass, needed));
-    if (FT_LIKELY(kept <= 64))
-        memcpy(pass->bytes + pass->length, pass->source.bytes + pass->done, 64);
-    else
-        memcpy(pass->bytes + pass->length, pass->source.bytes + pass->done, kept);
+    ft_copy_short(pass->bytes + pass->length, pass->source.bytes + pass->done, kept);
     if (pass->source.origins)
         memcpy(pass->origins + pass->length, pass->source.origins + pass->done, kept * sizeof(ft_span));
     pass->length += kept;
@@ -84,10 +92,7 @@ FT_INLINE void ft_pass_advance(ft_pass *pass, size_t size, size_t from) {
 
 FT_INLINE ft_status ft_pass_replace(ft_pass *pass, size_t start, size_t end, ft_string string, size_t from) {
     FT_TRY(ft_pass_drop(pass, start, end, string.length));
-    if (FT_LIKELY(string.length <= 16))
-        memcpy(pass->bytes + pass->length, string.bytes, 16);
-    else
-        memcpy(pass->bytes + pass->length, string.bytes, string.length);
+    ft_copy_short(pass->bytes + pass->length, string.bytes, string.length);
     ft_pass_advance(pass, string.length, from);
     return FT_OK;
 }

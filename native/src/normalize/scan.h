@@ -9,6 +9,7 @@
 typedef struct {
     ft_byte_set leads;
     bool paired; // a byte of `firsts` passes too, if one of `seconds` follows it
+    bool runs;   // but not if another of `firsts` is before it
     ft_byte_set firsts, seconds;
     uint64_t thirds[64][64]; // by the low six bits of each byte; row 0 serves ASCII, and is all ones
 } ft_char_filter;

@@ -6,12 +6,14 @@ ft_scanned FT_KERNEL(ft_scan_flagged)(const ft_char_filter *filter, const uint8_
                                       size_t length, uint32_t found[FT_SCAN_ROOM]) {
     const ft_byte_set leads = filter->leads, firsts = filter->firsts, seconds = filter->seconds;
     const bool paired = filter->paired;
+    const uint64_t runs = filter->runs ? ~0ull : 0;
     size_t count = 0;
     for (; start < length && count <= FT_SCAN_ROOM - 64; start += 64) {
         ft_vec block = ft_vec_load(text + start);
         uint64_t mask = ft_vec_in_set(block, &leads);
-        if (paired)
-            mask |= ft_vec_in_set(block, &firsts) & ft_vec_in_set(ft_vec_load(text + start + 1), &seconds);
+        uint64_t first = paired ? ft_vec_in_set(block, &firsts) : 0;
+        if (first)
+            mask |= first & ~(first << 1 & runs) & ft_vec_in_set(ft_vec_load(text + start + 1), &seconds);
         if (length - start < 64) mask &= ft_low_bits(length - start);
         if (mask) count += ft_list_bits(mask, start, found + count);
     }

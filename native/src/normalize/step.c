@@ -76,6 +76,17 @@ static ft_status build_entries(const ft_step_spec *spec, ft_step *step) {
     return FT_OK;
 }
 
+// Whether the first alternative takes every run of two or more of its heads whole, and the others take one
+// character. Then no match starts inside such a run.
+static bool takes_whole_runs(const ft_step *step) {
+    for (size_t i = 0; i < step->alternative_count; i++) {
+        ft_alternative each = step->alternatives[i];
+        if (each.start || each.end || ft_step_string(step, 1 + i).length) return false;
+        if (each.repeats != !i || each.heads != 1u + !i) return false;
+    }
+    return true;
+}
+
 // An ASCII head that never matches alone, as the space of " {2,}", passes only before another head or the
 // start of a tail.
 static void pair_heads(ft_step *step) {
@@ -83,6 +94,7 @@ static void pair_heads(ft_step *step) {
     ft_byte_set heads = filter->leads;
     filter->leads = (ft_byte_set){0};
     filter->seconds = heads;
+    filter->runs = takes_whole_runs(step);
     unsigned matching_alone = 0;
     for (size_t i = 0; i < step->alternative_count; i++) {
         ft_string tail = ft_step_string(step, 1 + i);

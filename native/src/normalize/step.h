@@ -39,8 +39,24 @@ FT_INLINE uint32_t ft_entry_of(const ft_entries *entries, uint32_t code) {
     return entries->blocks[entries->block_of[code >> 6]][code & 63];
 }
 
+typedef struct {
+    uint32_t entry;
+    size_t size;
+} ft_char;
+
+// A character's last byte gives its place in a block, and the others give the block.
+FT_INLINE ft_char ft_char_at(const ft_entries *entries, const uint8_t *bytes) {
+    size_t lead = bytes[0];
+    if (FT_LIKELY(lead - 0xE0 < 0x10))
+        return (ft_char){entries->blocks[entries->block_of[(lead << 6) + bytes[1] - 0x3880]][bytes[2] & 63],
+                         3};
+    if (lead < 0x80) return (ft_char){ft_entry_of(entries, lead), 1};
+    if (lead < 0xE0) return (ft_char){entries->blocks[entries->block_of[lead - 0xC0]][bytes[1] & 63], 2};
+    return (ft_char){ft_entry_of(entries, ft_utf8_decode(bytes)), 4};
+}
+
 FT_INLINE uint32_t ft_entry_at(const ft_step *step, const uint8_t *character) {
-    return ft_entry_of(step->entries, ft_utf8_decode(character));
+    return ft_char_at(step->entries, character).entry;
 }
 
 FT_INLINE ft_string ft_step_string(const ft_step *step, uint32_t index) {
@@ -49,6 +65,7 @@ FT_INLINE ft_string ft_step_string(const ft_step *step, uint32_t index) {
 }
 
 // The steps that have a file of their own. The text is not empty.
+ft_status ft_normalize_map(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch);
 ft_status ft_normalize_form(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch);
 ft_status ft_normalize_graphemes(const ft_step *step, ft_view *text, unsigned cuts,
                                  ft_normalizer_scratch *scratch);

@@ -56,8 +56,9 @@ def char_class(name: str) -> NDArray[np.bool_]:
     return chosen
 
 
+@cache
 def char_mapping(name: str) -> dict[int, str]:
-    """What a mapping makes of each character that it changes.
+    """What a mapping makes of each character that it changes. The dict is shared: do not change it.
 
     "lowercase"; "canonical", the full decompositions but for Hangul's; "compatible", those that NFKD adds or
     alters; "composed", the pair that NFC makes a character from; and "rank", the place of a mark's combining

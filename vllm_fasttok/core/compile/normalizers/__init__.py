@@ -3,8 +3,8 @@
 from typing import Any
 
 from vllm_fasttok.core.compile.char_classes import set_of
-from vllm_fasttok.core.compile.normalizers.charsmap import Precompiled
-from vllm_fasttok.core.compile.normalizers.forms import Form
+from vllm_fasttok.core.compile.normalizers.charsmap import precompiled
+from vllm_fasttok.core.compile.normalizers.forms import form
 from vllm_fasttok.core.compile.normalizers.maps import Bert, CharMap
 from vllm_fasttok.core.compile.normalizers.patterns import Prepend, Strip, replace
 from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage
@@ -48,7 +48,7 @@ def _stages(steps: list[dict[str, Any]]) -> list[Stage | Bert]:
 def _stage(step: dict[str, Any]) -> Stage | Bert:
     match kind := step["type"]:
         case "NFC" | "NFD" | "NFKC" | "NFKD":
-            return Form(compatible="K" in kind, composes=kind.endswith("C"))
+            return form(kind)
         case "Lowercase":
             return CharMap(char_mapping("lowercase"))
         case "StripAccents":
@@ -58,7 +58,7 @@ def _stage(step: dict[str, Any]) -> Stage | Bert:
         case "BertNormalizer":
             return Bert(step)
         case "Precompiled":
-            return Precompiled(step["precompiled_charsmap"])
+            return precompiled(step["precompiled_charsmap"])
         case "Replace":
             return replace(step["pattern"], step["content"])
         case "Strip":

@@ -10,11 +10,11 @@ from vllm_fasttok.core.compile.char_classes import set_of
 from vllm_fasttok.core.compile.normalizers.stage import (
     Cut,
     Stage,
+    add_bits,
     codes_of,
     key_fields,
-    new_entries,
     overlap,
-    step_spec,
+    rewriting_spec,
 )
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
@@ -25,7 +25,6 @@ _MAX_NODES = 1 << 18  # on one level. Nodes may be shared, so a small trie can s
 _CLASSES = "control prepend pictograph consonant l v t lv lvt mark in_emoji in_conjunct linker"
 
 
-@lru_cache(maxsize=1)
 def _rules(charsmap: str) -> dict[str, str]:
     """The keys that stock can match: those of up to five bytes that have no other key as a prefix.
 
@@ -38,7 +37,7 @@ def _rules(charsmap: str) -> dict[str, str]:
     places, labels = np.arange(count), units & 0xFF
     bases = places ^ (units >> 10) << ((units & 0x200) >> 6)
     nodes = places[(units >> 31 == 0) & (labels != 0)]
-    if not count or (bases[[0, *nodes]] | 0xFF).max() >= count:
+    if not count or (bases[np.append(0, nodes)] | 0xFF).max() >= count:
         raise ValueError("a node points outside the trie")
     nodes = nodes[np.argsort(nodes ^ labels[nodes])]
     parents = nodes ^ labels[nodes]
@@ -68,17 +67,18 @@ class Precompiled(Stage):
             raise Unsupported("a damaged or oversized Precompiled charsmap") from error
         self.singles = {ord(key): image for key, image in rules.items() if len(key) == 1}
         self.sequences = {key: image for key, image in rules.items() if len(key) in (2, 3)}
-        self.firsts = [*self.singles, *(ord(key[0]) for key in self.sequences)]
+        self.firsts = codes_of([*self.singles, *(ord(key[0]) for key in self.sequences)])
         self.images = [*self.singles.values(), *self.sequences.values()]
+        self.removed = self.firsts[np.array([not image for image in self.images], bool)]
 
     def specs(self) -> list[Spec]:
-        entries = new_entries(self.singles)
+        spec = rewriting_spec("GRAPHEMES", self.singles, False, list(self.sequences.values()))
+        entries = spec["entries"]
         for name in _CLASSES.split():
-            entries[char_class(f"grapheme_{name}")] |= getattr(lib, f"FT_GRAPHEME_{name.upper()}")
+            add_bits(entries, char_class(f"grapheme_{name}"), getattr(lib, f"FT_GRAPHEME_{name.upper()}"))
         entries[codes_of(self.singles)] |= lib.FT_ENTRY_FLAGGED
         entries[[ord(key[1]) for key in self.sequences]] |= lib.FT_ENTRY_FOLLOWS | lib.FT_ENTRY_FLAGGED
-        keys = key_fields({key: index for index, key in enumerate(self.sequences, len(self.singles) + 1)})
-        return [step_spec("GRAPHEMES", ["", *self.images], entries=entries, **keys)]
+        return [spec | key_fields({key: index for index, key in enumerate(self.sequences, 1)})]
 
     def keeps(self, cut: Cut) -> bool:
         """A grapheme ends at the cut, nothing near it is removed, and no rule takes in a kept character
@@ -87,14 +87,16 @@ class Precompiled(Stage):
         joining = marks.copy()
         for name in "pictograph", "consonant", "l", "v", "t", "lv", "lvt":
             joining |= char_class(f"grapheme_{name}")
-        removed = [code for code, image in zip(self.firsts, self.images, strict=True) if not image]
         return not (
             overlap(cut.mark, joining)
             or overlap(cut.letters, prepends)
             or overlap(cut.kept, marks)
             or prepends[self.firsts].any()
-            or (cut.letters | cut.mark)[removed].any()
+            or (cut.letters[self.removed] | cut.mark[self.removed]).any()
         )
 
     def carry(self, cut: Cut) -> None:
         cut.rewrite(self.firsts, self.images)
+
+
+precompiled = lru_cache(maxsize=1)(Precompiled)  # one load asks for it several times

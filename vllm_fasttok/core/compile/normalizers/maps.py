@@ -9,11 +9,21 @@ import numpy as np
 
 from vllm_fasttok.core._cffi import lib
 from vllm_fasttok.core.compile.char_classes import CharSet, set_of
-from vllm_fasttok.core.compile.normalizers.forms import Form
-from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, codes_of, new_entries, overlap, step_spec
+from vllm_fasttok.core.compile.normalizers import hangul
+from vllm_fasttok.core.compile.normalizers.forms import form
+from vllm_fasttok.core.compile.normalizers.stage import (
+    Cut,
+    Stage,
+    add_bits,
+    codes_of,
+    overlap,
+    rewriting_spec,
+    step_spec,
+)
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.unicode import char_class, char_mapping
 
+_NOTHING = set_of("")
 _SEPARATOR = "\ud800"  # in no text and no table
 
 
@@ -21,24 +31,23 @@ class CharMap(Stage):
     """A character is removed, or else becomes its image, or else gets a space on each side."""
 
     def __init__(
-        self, images: Mapping[int, str], removed: CharSet | None = None, padded: CharSet | None = None
+        self, images: Mapping[int, str], removed: CharSet = _NOTHING, padded: CharSet = _NOTHING
     ) -> None:
-        self.images = images
-        self.removed = set_of("") if removed is None else removed
-        self.padded = set_of("") if padded is None else padded
+        self.images, self.removed, self.padded = images, removed, padded
 
     @classmethod
     def cleaning(cls, name: str) -> CharMap:
         spaces = np.flatnonzero(char_class(f"{name}_space")).tolist()
         return cls(dict.fromkeys(spaces, " "), char_class(f"{name}_removed"))
 
-    def specs(self) -> list[Spec]:
+    def specs(self, splits_hangul: bool = False) -> list[Spec]:
         images = {code: image for code, image in self.images.items() if code >= 128}
-        entries = new_entries(images)
+        specs = [rewriting_spec("MAP", images, splits_hangul, [""])]
+        entries = specs[0]["entries"]
         entries[codes_of(images)] |= lib.FT_ENTRY_FLAGGED
-        entries[self.padded] |= lib.FT_ENTRY_PADDED | lib.FT_ENTRY_FLAGGED
-        entries[self.removed] = (len(images) + 1) << lib.FT_ENTRY_STRING_SHIFT | lib.FT_ENTRY_FLAGGED
-        specs = [step_spec("MAP", ["", *images.values(), ""], entries=entries)]
+        entries[hangul.SYLLABLES] |= lib.FT_ENTRY_FLAGGED * splits_hangul
+        add_bits(entries, self.padded, lib.FT_ENTRY_PADDED | lib.FT_ENTRY_FLAGGED)
+        entries[self.removed] = 1 << lib.FT_ENTRY_STRING_SHIFT | lib.FT_ENTRY_FLAGGED
         # ASCII has a vector pass of its own. In every map here, its images are ASCII that stays as it is.
         if len(images) < len(self.images):
             specs.insert(0, step_spec("ASCII", ["".join(map(chr, range(128))).translate(self.images)]))
@@ -62,14 +71,14 @@ class Bert:
         self.first = CharMap.cleaning("bert") if step["clean_text"] else CharMap({})
         if step["handle_chinese_chars"]:
             self.first.padded = char_class("bert_chinese")
-        self.form = Form(compatible=False, composes=False) if strips else None
+        self.form = form("NFD") if strips else None
         lowercase = char_mapping("lowercase") if step["lowercase"] else {}
-        self.last = CharMap(lowercase, char_class("bert_accent") if strips else None)
+        self.last = CharMap(lowercase, char_class("bert_accent") if strips else _NOTHING)
         self.parts: list[Stage] = [self.first, *([self.form] if self.form else []), self.last]
 
     def specs(self) -> list[Spec]:
         """One map does it all, as long as NFD's ordering moves only marks that are then stripped: that
-        changes neither the text nor an origin. A mark that stays sends the text through the stages in turn."""
+        changes neither the text nor an origin. A mark that stays sends the text through each part."""
         decompositions = self.form.decompositions if self.form else {}
         accents = dict.fromkeys(np.flatnonzero(self.last.removed).tolist())
         parts = _SEPARATOR.join(decompositions.values()).translate({**self.last.images, **accents})
@@ -77,7 +86,7 @@ class Bert:
         codes = codes_of(images)
         images |= {code: f" {images[code]} " for code in codes[self.first.padded[codes]].tolist()}
         removed = self.first.removed | self.last.removed
-        specs = CharMap({**images, **self.first.images}, removed, self.first.padded).specs()
+        specs = CharMap({**images, **self.first.images}, removed, self.first.padded).specs(bool(self.form))
         if not self.form:
             return specs
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from vllm_fasttok.core._cffi import lib
 from vllm_fasttok.core.compile.char_classes import CharSet, parse_class, set_of
-from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, new_entries, overlap, step_spec
+from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, add_bits, new_entries, overlap, step_spec
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
 
@@ -90,7 +90,7 @@ class Replace(Stage):
     def specs(self) -> list[Spec]:
         entries = new_entries()
         for index, alternative in enumerate(self.alternatives):
-            entries[alternative.head] |= 1 << index | lib.FT_ENTRY_FLAGGED
+            add_bits(entries, alternative.head, 1 << index | lib.FT_ENTRY_FLAGGED)
         strings = [self.content, *(alternative.tail for alternative in self.alternatives)]
         specs = [alternative.spec() for alternative in self.alternatives]
         return [
@@ -153,7 +153,7 @@ def _parse(regex: str) -> list[Alternative]:
             alternative.heads, alternative.repeats, position = int(count[1] or 1), count[2] != "", count.end()
         while not (end := _END.match(regex, position)):
             members, position = parse_class(regex, position)
-            if np.count_nonzero(members) != 1:
+            if np.count_nonzero(members) != 1 or members[0xD800:0xE000].any():
                 raise unknown
             alternative.tail += chr(members.argmax())
         alternative.end, position = str(end.lastgroup), end.end() + 1

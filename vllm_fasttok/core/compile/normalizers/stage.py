@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from vllm_fasttok.core._cffi import lib
 from vllm_fasttok.core.compile.char_classes import CharSet
-from vllm_fasttok.core.compile.strings import Spec, Strings, pack_bytes
+from vllm_fasttok.core.compile.normalizers import hangul
+from vllm_fasttok.core.compile.strings import Spec, Strings
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import CODE_POINTS
 
@@ -18,20 +19,34 @@ Entries = NDArray[np.uint32]
 
 
 def codes_of(codes: Collection[int]) -> NDArray[np.intp]:
-    return np.fromiter(codes, np.intp, len(codes))
-
-
-def new_entries(rewritten: Collection[int] = ()) -> Entries:
-    """Entries in which these characters have the strings from 1 on."""
-    if len(rewritten) >> (31 - lib.FT_ENTRY_STRING_SHIFT):
-        raise Unsupported("a normalizer with too many rules")
-    entries = np.zeros(CODE_POINTS, np.uint32)
-    entries[codes_of(rewritten)] = np.arange(1, len(rewritten) + 1) << lib.FT_ENTRY_STRING_SHIFT
-    return entries
+    return codes if isinstance(codes, np.ndarray) else np.fromiter(codes, np.intp, len(codes))
 
 
 def step_spec(kind: str, strings: Sequence[str], **fields: Any) -> Spec:
-    return {"kind": f"FT_STEP_{kind}", "strings": pack_bytes(list(map(str.encode, strings))), **fields}
+    return {"kind": f"FT_STEP_{kind}", "strings": Strings.of(strings).utf8(), **fields}
+
+
+def rewriting_spec(kind: str, images: Mapping[int, str], splits_hangul: bool, more: Sequence[str]) -> Spec:
+    """A step whose entries give these characters their strings. `more` are the strings from 1 on."""
+    sources, strings = codes_of(images), Strings.of(["", *more, *images.values()])
+    if splits_hangul:
+        parts = hangul.decompositions()
+        sources = np.append(sources, hangul.SYLLABLES)
+        offsets = np.append(strings.offsets, strings.offsets[-1] + parts.offsets[1:])
+        strings = Strings(np.append(strings.codes, parts.codes), offsets)
+    if len(strings.offsets) >> (32 - lib.FT_ENTRY_STRING_SHIFT):
+        raise Unsupported("a normalizer with too many rules")
+    entries = new_entries()
+    entries[sources] = (np.arange(len(sources)) + 1 + len(more)) << lib.FT_ENTRY_STRING_SHIFT
+    return {"kind": f"FT_STEP_{kind}", "strings": strings.utf8(), "entries": entries}
+
+
+def new_entries() -> Entries:
+    return np.zeros(CODE_POINTS, np.uint32)
+
+
+def add_bits(entries: Entries, chosen: CharSet, bits: int) -> None:
+    np.bitwise_or(entries, np.uint32(bits), out=entries, where=chosen)
 
 
 def key_fields(values: Mapping[str, int]) -> Spec:
