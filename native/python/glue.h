@@ -17,3 +17,4 @@ PyObject *glue_adopt(ft_buffer *buffer, size_t size);
 // Each adds its types to the module, and returns -1 on failure.
 int glue_add_memory(PyObject *module);
 int glue_add_decoder(PyObject *module);
+int glue_add_encoder(PyObject *module);

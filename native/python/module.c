@@ -14,6 +14,8 @@ PyObject *glue_raise(ft_status status) {
     case FT_TOO_LONG:
         return PyErr_Format(PyExc_ValueError, "text is over the limit of %d bytes of UTF-8",
                             FT_MAX_TEXT_BYTES);
+    case FT_INTERRUPTED: // the signal's handler has raised already
+        return NULL;
     default:
         return PyErr_Format(declined, "only the stock tokenizer can answer this call");
     }
@@ -39,7 +41,7 @@ PyMODINIT_FUNC PyInit__glue(void) {
     declined = PyErr_NewExceptionWithDoc("vllm_fasttok.core._glue.Declined",
                                          "The core leaves this call to the stock tokenizer.", NULL, NULL);
     if (PyModule_AddObjectRef(module, "Declined", declined) < 0 || glue_add_memory(module) < 0 ||
-        glue_add_decoder(module) < 0)
+        glue_add_decoder(module) < 0 || glue_add_encoder(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -1,8 +1,10 @@
 """The tokens of many texts, in flat arrays."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,12 @@ class Batch:
     type_ids: NDArray[np.uint8] | None = None
     special_mask: NDArray[np.uint8] | None = None
     spans: NDArray[np.uint32] | None = None  # (start, end) in characters
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]]) -> Batch:
+        return cls(
+            np.fromiter(chain.from_iterable(rows), np.uint32), np.cumsum([0, *map(len, rows)], dtype=np.int64)
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

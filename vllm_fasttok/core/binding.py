@@ -50,7 +50,9 @@ def _convert(ctype: Any, value: Any, alive: list[Any]) -> Any:
     if value is None:
         return ffi.NULL
     array_type = f"{ctype.item.cname}[]"
-    if ctype.item.kind == "struct":
+    if ctype.item.kind == "struct" and isinstance(value, np.ndarray):
+        alive.append(ffi.from_buffer(array_type, np.ascontiguousarray(value)))
+    elif ctype.item.kind == "struct":
         items = value if isinstance(value, Sequence) else [value]
         alive.append(ffi.new(array_type, [_convert(ctype.item, item, alive) for item in items]))
     elif isinstance(value, bytes):
@@ -64,3 +66,4 @@ def _convert(ctype: Any, value: Any, alive: list[Any]) -> Any:
 if forced := settings.simd():
     set_simd(forced)
 lib.ft_set_threads(settings.threads())
+lib.ft_set_cache_budget(settings.cache_bytes())

@@ -5,15 +5,17 @@ stock itself fails (a truncation that cannot be met, an unknown character with n
 repeats a declined call on stock, to give stock's own answer or error.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import tokenizers
 from numpy.typing import NDArray
 
+from vllm_fasttok.core import _glue
 from vllm_fasttok.core.batch import Batch
-from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.binding import address, build, ffi, lib, simd
+from vllm_fasttok.core.compile.strings import Spec
+from vllm_fasttok.core.decoder import Decoder
 
 
 class Options(NamedTuple):
@@ -31,40 +33,61 @@ class Options(NamedTuple):
 
 
 class Engine:
-    def encode(self, text: str, options: Options, pair: str | None = None, /) -> list[int]: ...
+    encode: Callable[..., list[int]]
+    """encode(text, options, pair=None, /): the C method itself, so that a call costs no Python frame."""
+
+    def __init__(self, spec: Spec, decoder: Decoder, summary: str) -> None:
+        self.model = build("model", spec)
+        self._encoder = _glue.Encoder(address(self.model), self.model, spec["id_count"])
+        self._summary = summary
+        self.encode = self._encoder.encode
+        self.decode = decoder.decode
+        self.decode_batch = decoder.decode_batch
+        self.decode_utf8 = decoder.decode_utf8
 
     def encode_batch(
         self, texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None = None
-    ) -> Batch: ...
+    ) -> Batch:
+        return _batch(self._encoder.encode_batch(*_rows(texts, options, pairs)), options)
 
     def encode_lists(
         self, texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None = None
-    ) -> list[list[int]]: ...
+    ) -> list[list[int]]:
+        lists: list[list[int]] = self._encoder.encode_lists(*_rows(texts, options, pairs))
+        return lists
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
-
-    def decode(self, ids: Any, skip_special_tokens: bool, /) -> str:
-        """Ids are a sequence of ints or an integer array."""
-
-    def decode_batch(self, rows: Sequence[Any], skip_special_tokens: bool) -> list[str]: ...
-
-    def decode_utf8(
-        self, ids: NDArray[np.integer], offsets: NDArray[np.integer], skip_special_tokens: bool
-    ) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """Decode the rows ids[offsets[i] : offsets[i + 1]] to UTF-8 and offsets, as Arrow stores strings."""
+        return _batch(
+            self._encoder.encode_utf8(data, np.ascontiguousarray(offsets, np.int64), options), options
+        )
 
     def describe(self) -> str:
         """The stages and the instruction set, on one line."""
+        return f"native on {simd()}: {self._summary}"
 
 
-def load_engine(backend: tokenizers.Tokenizer) -> Engine:
-    """Compile the backend as it is now, without its padding and truncation, or raise Unsupported.
+def _rows(texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None) -> tuple[Any, ...]:
+    if isinstance(texts, str):
+        raise TypeError("a batch must be a sequence of texts, not one str")
+    firsts, seconds = tuple(texts), () if pairs is None else tuple(pairs)
+    if pairs is not None and len(firsts) != len(seconds):
+        raise ValueError(f"the batch has {len(firsts)} texts but {len(seconds)} pairs")
+    return firsts, options, seconds
 
-    Equal pipelines share one engine. The backend is neither changed nor kept, and nothing is logged.
-    """
-    raise Unsupported("the core is not built yet")
+
+def _batch(arrays: tuple[Any, ...], options: Options) -> Batch:
+    ids, offsets, type_ids, special_mask, spans = arrays
+    return Batch(
+        np.frombuffer(ids, np.uint32),
+        np.frombuffer(offsets, np.int64),
+        np.frombuffer(type_ids, np.uint8) if options.with_layout else None,
+        np.frombuffer(special_mask, np.uint8) if options.with_layout else None,
+        np.frombuffer(spans, np.uint32).reshape(-1, 2) if options.with_spans else None,
+    )
 
 
 def statistics() -> dict[str, int]:
     """The process's running totals: calls, bytes, tokens, nanoseconds, words, word_misses, reused_bytes."""
+    totals = lib.ft_get_statistics()
+    return {name: getattr(totals, name) for name, _ in ffi.typeof(totals).fields}

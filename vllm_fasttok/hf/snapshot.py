@@ -6,8 +6,8 @@ from typing import Any
 from tokenizers import Encoding
 from tokenizers.models import BPE, Model, Unigram
 
-from vllm_fasttok.core.engine import load_engine
 from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.loading import load_engine
 from vllm_fasttok.hf.backend import Added, Settings, Stages, assemble, copy_model, read_options
 
 

@@ -14,6 +14,7 @@ typedef enum {
     FT_BAD_TEXT,  // a lone surrogate, or bytes that are not UTF-8
     FT_TOO_LONG,  // a text is past FT_MAX_TEXT_BYTES
     FT_DECLINED,  // the stock tokenizer fails on this call, or answers by an accident that we do not copy
+    FT_INTERRUPTED,
 } ft_status;
 
 enum {

@@ -33,7 +33,7 @@ FT_INLINE void *ft_buffer_reserve(ft_buffer *buffer, size_t size) {
 
 // Zeroed, 64-byte aligned memory for a table that is read at random: on huge pages if it is large and the
 // system grants them. It has the slack too.
-void *ft_table_new(size_t size);
+FT_API void *ft_table_new(size_t size);
 void ft_table_free(void *table);
 
 // A heap copy with slack, to be freed with free().

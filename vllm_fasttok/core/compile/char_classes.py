@@ -29,12 +29,12 @@ def parse_class(pattern: str, start: int = 0) -> tuple[CharSet, int]:
     if pattern[start : start + 2] in (r"\w", r"\W"):  # inside brackets Oniguruma gives \w other members
         return char_class("w") ^ (pattern[start + 1] == "W"), start + 2
     if start >= len(pattern) or pattern[start] in _OPERATORS[1:]:
-        raise _unknown(pattern)
+        raise unknown_pattern(pattern)
     item, end = _item(pattern, start)
     return (set_of(chr(item)) if isinstance(item, int) else item), end
 
 
-def _unknown(pattern: str) -> Unsupported:
+def unknown_pattern(pattern: str) -> Unsupported:
     return Unsupported(f"the pattern {pattern!r} is unknown")
 
 
@@ -46,15 +46,17 @@ def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
         try:
             return char_class(named[3]) ^ ((named[1] == "P") != bool(named[2])), named.end()
         except KeyError:
-            raise _unknown(pattern) from None
+            raise unknown_pattern(pattern) from None
     if (code := _CODE.match(pattern, start)) and (value := int(code[code.lastindex or 0], 16)) < 0x110000:
         return value, code.end()
     letter = pattern[start + 1 : start + 2]
     if letter in ("s", "S", "d", "D"):
         return char_class(letter.lower()) ^ letter.isupper(), start + 2
+    if letter in ("w", "W"):
+        return char_class("[w]") ^ letter.isupper(), start + 2
     if letter in _CONTROLS or (letter and not (letter.isascii() and letter.isalnum())):
         return ord(_CONTROLS.get(letter, letter)), start + 2
-    raise _unknown(pattern)
+    raise unknown_pattern(pattern)
 
 
 def _brackets(pattern: str, position: int) -> tuple[CharSet, int]:
@@ -70,20 +72,20 @@ def _union(pattern: str, start: int) -> tuple[CharSet, int]:
     members, position = set_of(""), start
     while not pattern.startswith(("]", "&&"), position):
         if position >= len(pattern) or pattern.startswith("[:", position):
-            raise _unknown(pattern)
+            raise unknown_pattern(pattern)
         nested = pattern[position] == "["
         low, position = _brackets(pattern, position + 1) if nested else _item(pattern, position)
         high = low
         if pattern.startswith("-", position) and pattern[position + 1 : position + 2] not in ("]", ""):
             if pattern.startswith(("[", "&&"), position + 1) or not isinstance(low, int):
-                raise _unknown(pattern)
+                raise unknown_pattern(pattern)
             high, position = _item(pattern, position + 1)
             if not isinstance(high, int) or high < low:
-                raise _unknown(pattern)
+                raise unknown_pattern(pattern)
         if isinstance(low, int):
             members[low : int(high) + 1] = True
         else:
             members |= low
     if position == start:
-        raise _unknown(pattern)
+        raise unknown_pattern(pattern)
     return members, position

@@ -1,0 +1,135 @@
+// What the compiler hands over to build a model. The core checks all of it and copies what it keeps.
+#pragma once
+
+#include "fasttok/common.h"
+#include "fasttok/normalizer.h"
+#include "fasttok/subword.h"
+
+// ---- Added tokens
+
+enum { FT_SPECIAL = 1, FT_SINGLE_WORD = 2, FT_LSTRIP = 4, FT_RSTRIP = 8 };
+
+typedef struct {
+    ft_strings tokens; // distinct, not empty, and sorted by bytes
+    const uint32_t *ids;
+    const uint8_t *flags;
+} ft_added_spec;
+
+// ---- Splitting
+
+// A table gives each code point eight bits, its planes. A stage's planes are consecutive, in these orders.
+enum { FT_LETTER, FT_NUMBER, FT_SPACE, FT_OTHER, FT_WORD_PREFIX, FT_UPPER, FT_LOWER, FT_HAN }; // grammar
+enum { FT_MEMBER, FT_MEMBER_PREFIX };                                                          // run
+
+typedef enum {
+    FT_SPLIT_GRAMMAR, // the GPT family of regexes
+    FT_SPLIT_RUN,     // an optional prefix, then a class with a repeat count
+    FT_SPLIT_LITERAL,
+    FT_SPLIT_SEAMS,  // between a character of plane 2k and one of plane 2k + 1
+    FT_SPLIT_PREFIX, // Metaspace and add_prefix_space: the one stage that rewrites text
+} ft_split_kind;
+
+typedef enum {
+    FT_ISOLATED,
+    FT_REMOVED,
+    FT_MERGED_WITH_PREVIOUS,
+    FT_MERGED_WITH_NEXT,
+    FT_CONTIGUOUS
+} ft_behavior;
+typedef enum { FT_NO_CONTRACTIONS, FT_CONTRACTIONS_ALONE, FT_CONTRACTIONS_ATTACHED } ft_contractions;
+typedef enum { FT_PREPEND_NEVER, FT_PREPEND_FIRST, FT_PREPEND_ALWAYS } ft_prepend;
+
+typedef struct {
+    ft_contractions contractions;
+    bool any_case;             // contractions match in any case
+    bool cased;                // words end where the case changes: uses FT_UPPER and FT_LOWER
+    bool han;                  // runs of FT_HAN come first
+    bool ascii_words;          // ASCII punctuation takes the ASCII letters after it
+    bool blank_before_number;  // " ?" before digits
+    bool blank_before_other;   // " ?" before punctuation
+    bool newline_tail;         // "[\r\n]*" after punctuation
+    bool slash_tail;           // "/" in that class too
+    bool newline_runs;         // "\s*[\r\n]+"
+    bool whole_trailing_space; // "\s++$"
+    uint32_t digits;           // the most in one piece, or 0 for any number
+} ft_grammar;
+
+typedef struct {
+    ft_split_kind kind;
+    const uint8_t *planes; // a new table of FT_CODE_POINTS entries, or NULL to keep the one before
+    bool bytewise;         // after ByteLevel: each byte counts as a character, and the table has 256 entries
+    uint32_t first_plane;
+
+    ft_grammar grammar;
+
+    ft_behavior behavior; // of runs and literals
+    bool invert;
+    uint32_t least, most; // characters in a run; a `most` of 0 means any number
+    bool prefixed;
+    bool ends_line; // "$"
+    const uint8_t *literal;
+    size_t literal_size;
+
+    uint32_t prefix, replaced; // every `replaced` becomes `prefix`, unless the two are equal
+    ft_prepend prepend;
+} ft_split_spec;
+
+// ---- BPE
+
+typedef struct {
+    ft_strings tokens; // by id; empty where no text can spell the token
+    ft_strings merges; // left and right in turn, best first
+    bool byte_level;   // words start as bytes, not as characters
+    bool ranked_by_id; // tiktoken: any two parts of a token merge, and the lowest id goes first
+    bool ignore_merges;
+    const uint32_t *byte_fallback; // 256 ids, UINT32_MAX where missing; or NULL
+    bool has_unk, fuse_unk;
+    uint32_t unk; // UINT32_MAX if the vocabulary lacks it
+} ft_bpe_spec;
+
+// ---- The template
+
+typedef enum { FT_TEMPLATE_ID, FT_TEMPLATE_FIRST, FT_TEMPLATE_SECOND } ft_template_kind;
+
+typedef struct {
+    ft_template_kind kind;
+    uint32_t id;
+    uint8_t type_id;
+} ft_template_item;
+
+typedef struct {
+    const ft_template_item *items;
+    size_t count;
+} ft_template;
+
+// ---- The whole pipeline
+
+enum {
+    FT_WORD_CHAR = 1,    // for single_word
+    FT_STRIP_CHAR = 2,   // for lstrip and rstrip
+    FT_MARGIN_CHAR = 4,  // for trim_offsets
+    FT_PLAIN_LETTER = 8, // a text may be cut before an FT_CUT_MARK that stands between two plain letters
+    FT_CUT_MARK = 16,
+};
+
+typedef struct {
+    const uint8_t *traits; // the flags above, for FT_CODE_POINTS characters
+    ft_added_spec raw_added, normalized_added;
+    ft_normalizer_spec normalizer;
+    const ft_split_spec *splits;
+    size_t split_count;
+
+    const ft_bpe_spec *bpe; // exactly one of these three
+    const ft_unigram_spec *unigram;
+    const ft_wordpiece_spec *wordpiece;
+
+    ft_template single, pair;
+
+    uint32_t id_count;
+    const uint32_t *widths;   // by id: the fewest bytes of a word that the token covers, or 0 if that varies
+    const ft_span *margins;   // by id: the spaces that trim_offsets takes from each end; NULL if it is off
+    bool keeps_prefix_margin; // trim_offsets spares one space at the start of a text
+
+    bool needs_origins; // FT_PREPEND_FIRST follows a stage that moves text
+    bool may_decline;   // some text has no tokens, so truncation must read all of it
+} ft_model_spec;

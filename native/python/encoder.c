@@ -1,0 +1,199 @@
+// The Encoder type: the calls of engine.Engine that turn text into ids.
+#include "base/base.h"
+#include "encode_input.h"
+#include "ints.h"
+
+enum {
+    LONGEST_WITH_GIL = 4096, // characters; a shorter call ends before another thread could start
+    LARGEST_SPARE = 4 << 20,
+};
+
+typedef struct {
+    PyObject ob_base;
+    const ft_model *model;
+    PyObject *owner; // keeps the model alive
+} Encoder;
+
+// The memory of the latest call whose ids became lists. The GIL guards it.
+static ft_tokens spare;
+
+static ft_tokens take_spare(void) {
+    ft_tokens tokens = spare;
+    spare = (ft_tokens){0};
+    return tokens;
+}
+
+static void keep_spare(ft_tokens *tokens) {
+    if (spare.ids.data || tokens->ids.capacity > LARGEST_SPARE)
+        ft_tokens_clear(tokens);
+    else
+        spare = *tokens;
+}
+
+static bool signal_raised(void *context) {
+    PyThreadState **thread = context;
+    PyEval_RestoreThread(*thread);
+    bool raised = PyErr_CheckSignals() < 0;
+    *thread = PyEval_SaveThread();
+    return raised;
+}
+
+static int run(Encoder *self, const ft_row *rows, size_t count, ft_options *options, ft_tokens *tokens,
+               int64_t *ends) {
+    size_t length = count;
+    for (size_t i = 0; i < count && length <= LONGEST_WITH_GIL; i++)
+        length += rows[i].first.length + rows[i].second.length;
+    PyThreadState *thread = length > LONGEST_WITH_GIL ? PyEval_SaveThread() : NULL;
+    options->interrupted = thread ? signal_raised : NULL;
+    options->context = &thread;
+    ft_status status = ft_encode(self->model, rows, count, options, tokens, ends);
+    if (thread) PyEval_RestoreThread(thread);
+    return status == FT_OK ? 0 : (glue_raise(status), -1);
+}
+
+static PyObject *encode(Encoder *self, PyObject *const *args, Py_ssize_t arg_count) {
+    if (arg_count < 2 || arg_count > 3)
+        return PyErr_Format(PyExc_TypeError, "encode takes text, options and a pair");
+    ft_row row;
+    ft_options options;
+    int64_t end;
+    if (glue_read_row(args[0], arg_count > 2 ? args[2] : NULL, &row) < 0 ||
+        glue_read_options(args[1], &options) < 0)
+        return NULL;
+    options.with_layout = options.with_spans = false;
+    ft_tokens tokens = take_spare();
+    PyObject *list =
+        run(self, &row, 1, &options, &tokens, &end) < 0 ? NULL : glue_list_of(tokens.ids.data, tokens.count);
+    keep_spare(&tokens);
+    return list;
+}
+
+typedef struct {
+    size_t count;
+    ft_row *rows;
+    ft_buffer offsets; // int64_t: a zero, then each row's end
+    ft_options options;
+    ft_tokens tokens;
+} batch;
+
+static int start_batch(batch *b, size_t count, PyObject *options) {
+    b->count = count;
+    b->rows = PyMem_Calloc(count + 1, sizeof *b->rows);
+    if (!b->rows || !ft_buffer_reserve(&b->offsets, (count + 1) * sizeof(int64_t)))
+        return PyErr_NoMemory(), -1;
+    *(int64_t *)b->offsets.data = 0;
+    return glue_read_options(options, &b->options);
+}
+
+static int run_batch(Encoder *self, batch *b) {
+    return run(self, b->rows, b->count, &b->options, &b->tokens, (int64_t *)b->offsets.data + 1);
+}
+
+static PyObject *end_batch(batch *b, PyObject *result) {
+    PyMem_Free(b->rows);
+    ft_buffer_free(&b->offsets);
+    ft_tokens_clear(&b->tokens);
+    return result;
+}
+
+// Takes tuples, which keep their texts alive while the GIL is released.
+static int run_on_texts(Encoder *self, PyObject *args, batch *b) {
+    PyObject *texts, *options, *pairs;
+    if (!PyArg_ParseTuple(args, "O!OO!", &PyTuple_Type, &texts, &options, &PyTuple_Type, &pairs)) return -1;
+    if (start_batch(b, PyTuple_GET_SIZE(texts), options) < 0) return -1;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(texts); i++) {
+        PyObject *pair = i < PyTuple_GET_SIZE(pairs) ? PyTuple_GET_ITEM(pairs, i) : NULL;
+        if (glue_read_row(PyTuple_GET_ITEM(texts, i), pair, b->rows + i) < 0) return -1;
+    }
+    return run_batch(self, b);
+}
+
+// (ids, offsets, type_ids, special_mask, spans); those not asked for are empty.
+static PyObject *arrays_of(batch *b) {
+    size_t count = b->tokens.count, laid_out = b->options.with_layout ? count : 0;
+    return Py_BuildValue("NNNNN", glue_adopt(&b->tokens.ids, count * sizeof(uint32_t)),
+                         glue_adopt(&b->offsets, (b->count + 1) * sizeof(int64_t)),
+                         glue_adopt(&b->tokens.type_ids, laid_out),
+                         glue_adopt(&b->tokens.special_mask, laid_out),
+                         glue_adopt(&b->tokens.spans, b->options.with_spans ? count * sizeof(ft_span) : 0));
+}
+
+static PyObject *encode_batch(Encoder *self, PyObject *args) {
+    batch b = {0};
+    return end_batch(&b, run_on_texts(self, args, &b) < 0 ? NULL : arrays_of(&b));
+}
+
+static PyObject *encode_lists(Encoder *self, PyObject *args) {
+    batch b = {0};
+    PyObject *lists = run_on_texts(self, args, &b) < 0 ? NULL : PyList_New(b.count);
+    const int64_t *offsets = b.offsets.data;
+    for (size_t i = 0; lists && i < b.count; i++) {
+        size_t count = offsets[i + 1] - offsets[i];
+        PyObject *list = glue_list_of(count ? (uint32_t *)b.tokens.ids.data + offsets[i] : NULL, count);
+        PyList_SET_ITEM(lists, i, list);
+        if (!list) Py_CLEAR(lists);
+    }
+    return end_batch(&b, lists);
+}
+
+static int run_on_utf8(Encoder *self, const Py_buffer *data, const Py_buffer *bounds, PyObject *options,
+                       batch *b) {
+    const int64_t *offsets = bounds->buf;
+    if (start_batch(b, FT_MAX(bounds->len / sizeof *offsets, 1) - 1, options) < 0) return -1;
+    for (size_t i = 0; i < b->count; i++) {
+        if (offsets[i] < 0 || offsets[i] > offsets[i + 1] || offsets[i + 1] > data->len)
+            return PyErr_Format(PyExc_ValueError,
+                                "the offsets of row %zu are outside the data or out of order", i),
+                   -1;
+        b->rows[i].first =
+            (ft_text){data->len ? (char *)data->buf + offsets[i] : "", offsets[i + 1] - offsets[i], FT_UTF8};
+    }
+    return run_batch(self, b);
+}
+
+static PyObject *encode_utf8(Encoder *self, PyObject *args) {
+    Py_buffer data, offsets;
+    PyObject *options;
+    if (!PyArg_ParseTuple(args, "y*y*O", &data, &offsets, &options)) return NULL;
+    batch b = {0};
+    PyObject *arrays =
+        end_batch(&b, run_on_utf8(self, &data, &offsets, options, &b) < 0 ? NULL : arrays_of(&b));
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&offsets);
+    return arrays;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    unsigned long long address;
+    unsigned id_count;
+    PyObject *owner;
+    if (!PyArg_ParseTuple(args, "KOI", &address, &owner, &id_count)) return NULL;
+    Encoder *self = glue_make_ints(FT_MIN(id_count, FT_MAX_IDS)) < 0 ? NULL : PyObject_New(Encoder, type);
+    if (self) self->model = (const ft_model *)(uintptr_t)address, self->owner = Py_NewRef(owner);
+    return (PyObject *)self;
+}
+
+static void dealloc(PyObject *self) {
+    Py_DECREF(((Encoder *)self)->owner);
+    PyObject_Free(self);
+}
+
+#define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))name, flags, NULL}
+
+static PyTypeObject type = {
+    .ob_base = {PyObject_HEAD_INIT(NULL) 0},
+    .tp_name = "vllm_fasttok.core._glue.Encoder",
+    .tp_doc = "Encoder(address of an ft_model, the object that owns it, its number of ids)",
+    .tp_basicsize = sizeof(Encoder),
+    .tp_new = create,
+    .tp_dealloc = dealloc,
+    .tp_methods = (PyMethodDef[]){METHOD(encode, METH_FASTCALL),
+                                  METHOD(encode_batch, METH_VARARGS),
+                                  METHOD(encode_lists, METH_VARARGS),
+                                  METHOD(encode_utf8, METH_VARARGS),
+                                  {0}},
+};
+
+int glue_add_encoder(PyObject *module) {
+    return PyModule_AddType(module, &type);
+}

@@ -1,0 +1,42 @@
+// Every id has one int object, in an array that lives as long as the process. Like CPython's own small ints
+// they never die, so a list can be filled with addresses alone, without touching a reference count.
+#include "ints.h"
+
+#include "base/base.h"
+
+#ifdef Py_GIL_DISABLED
+#error "free-threaded Python is not supported"
+#elif PY_VERSION_HEX < 0x030C0000
+#define FIRST_DIGIT ob_digit
+#else
+#define FIRST_DIGIT long_value.ob_digit
+#endif
+
+static PyLongObject *ints;
+static size_t int_count;
+
+int glue_make_ints(size_t count) {
+    if (!ints && !(ints = ft_table_new(FT_MAX_IDS * sizeof *ints))) return PyErr_NoMemory(), -1;
+    for (; int_count < count; int_count++) {
+        // A small int's header is immortal from 3.12 on. Before, the count is set too high ever to run out.
+        PyObject *value = PyLong_FromSize_t(int_count), *one = PyLong_FromLong(1);
+        if (!value) return -1;
+        memcpy(ints + int_count, value, offsetof(PyLongObject, FIRST_DIGIT) + sizeof(digit));
+        memcpy(ints + int_count, one, sizeof(PyObject));
+#if PY_VERSION_HEX < 0x030C0000
+        Py_SET_REFCNT(ints + int_count, PY_SSIZE_T_MAX / 2);
+#endif
+        Py_DECREF(value);
+        Py_DECREF(one);
+    }
+    return 0;
+}
+
+PyObject *glue_list_of(const uint32_t *ids, size_t count) {
+    PyObject *list = PyList_New(count);
+    if (!list) return NULL;
+    PyObject **restrict items = ((PyListObject *)list)->ob_item;
+    PyLongObject *first = ints;
+    for (size_t i = 0; i < count; i++) items[i] = (PyObject *)(first + ids[i]);
+    return list;
+}

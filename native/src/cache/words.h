@@ -1,0 +1,74 @@
+// The word cache of one workspace: words to their ids.
+//
+// A bucket is one cache line of two slots, and a slot is a key and a value of 16 bytes each. A word of up to
+// 15 bytes is its own key, with its length in the last byte. A longer word's key is its hash, and its value
+// points to an entry in the arena that holds the whole word. A new word pushes the older slot out, so a
+// lookup reads one line whatever the words are.
+#pragma once
+
+#include "models/model.h"
+#include "simd/dispatch.h"
+
+enum { FT_WORD_BATCH = 1024, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
+
+// Up to four ids, with their count in the last byte; or FT_SPILLED there, and a pointer.
+typedef union {
+    uint32_t ids[FT_INLINE_IDS];
+    struct {
+        const void *data;
+        uint32_t count;
+        uint8_t unused[3], tag;
+    };
+} ft_word_value;
+
+typedef struct {
+    uint64_t key[2];
+    ft_word_value value;
+} ft_word_slot;
+
+_Static_assert(sizeof(ft_word_slot) == 32, "two slots fill a cache line");
+
+typedef struct {
+    ft_word_slot *slots;
+    size_t table_size;
+    uint8_t *arena;
+    size_t arena_used;
+} ft_word_cache;
+
+typedef struct {
+    ft_buffer batch, missed_ids;
+    ft_model_scratch model;
+} ft_lookup_scratch;
+
+typedef struct {
+    const uint8_t *text;
+    const uint32_t *starts, *ends;
+    size_t count; // at most FT_WORD_BATCH
+    bool read_only;
+
+    // Filled in. They hold until the next lookup.
+    const ft_word_value *values;
+    size_t misses;
+} ft_word_batch;
+
+// A table of `table_size` bytes, a power of two, comes with an arena of half that.
+FT_INLINE size_t ft_word_cache_size(size_t table_size) {
+    return table_size + table_size / 2;
+}
+
+FT_DECLARE_KERNEL(ft_status, ft_look_up_words,
+                  (ft_word_cache * cache, const ft_word_model *model, ft_word_batch *batch,
+                   ft_lookup_scratch *scratch));
+
+// Writes the value's ids, and up to eight in any case. Returns their end.
+FT_INLINE uint32_t *ft_put_ids(const ft_word_value *value, uint32_t *out) {
+    typedef uint32_t quad __attribute__((vector_size(16), aligned(4)));
+    size_t count = value->tag;
+    if (FT_LIKELY(count != FT_SPILLED)) {
+        *(quad *)out = *(const quad *)value & (quad){~0u, ~0u, ~0u, 0xFFFFFF};
+        return out + count;
+    }
+    for (size_t i = 0; i < value->count; i += 8)
+        memcpy(out + i, (const uint32_t *)value->data + i, 8 * sizeof *out);
+    return out + value->count;
+}

@@ -1,0 +1,97 @@
+// The entry point. Small rows are shared out among threads in groups; a row too large to share out fairly is
+// spread over the threads by itself.
+#include <time.h>
+
+#include "base/threads.h"
+#include "encode/call.h"
+
+enum { ROW_OVERHEAD_UNITS = 64 };
+
+typedef struct {
+    const ft_row *rows;
+    int64_t *ends;
+} batch;
+
+ft_status ft_reserve_tokens(ft_tokens *tokens, size_t added, const ft_options *options) {
+    size_t count = tokens->count + added;
+    bool reserved = ft_buffer_reserve(&tokens->ids, count * sizeof(uint32_t));
+    if (options->with_layout)
+        reserved &=
+            ft_buffer_reserve(&tokens->type_ids, count) && ft_buffer_reserve(&tokens->special_mask, count);
+    if (options->with_spans) reserved &= !!ft_buffer_reserve(&tokens->spans, count * sizeof(ft_span));
+    return reserved ? FT_OK : FT_NO_MEMORY;
+}
+
+void ft_tokens_clear(ft_tokens *tokens) {
+    ft_buffer_free(&tokens->ids);
+    ft_buffer_free(&tokens->type_ids);
+    ft_buffer_free(&tokens->special_mask);
+    ft_buffer_free(&tokens->spans);
+    tokens->count = 0;
+}
+
+static size_t weight(const ft_row *row) {
+    return row->first.length + row->second.length + ROW_OVERHEAD_UNITS;
+}
+
+static ft_status encode_rows(ft_call *call, const ft_task *task, const void *job, ft_tokens *out) {
+    const batch *all = job;
+    for (size_t row = task->start; row < task->end; row++) {
+        FT_TRY(ft_encode_row(call, all->rows + row, out));
+        all->ends[row] = out->count;
+    }
+    return FT_OK;
+}
+
+static ft_status spread_rows(ft_call *call, const batch *all, size_t start, size_t end, size_t total,
+                             ft_tokens *out) {
+    if (total < 2 * FT_TASK_UNITS || end - start < 2)
+        return encode_rows(call, &(ft_task){.start = start, .end = end}, all, out);
+    ft_task *tasks =
+        ft_buffer_reserve(&call->workspace->scratch.tasks, (total / FT_TASK_UNITS + 1) * sizeof *tasks);
+    if (!tasks) return FT_NO_MEMORY;
+    size_t count = 0;
+    for (size_t row = start; row < end; tasks[count++].end = row) {
+        tasks[count].start = row;
+        for (size_t size = 0; row < end && size < FT_TASK_UNITS;) size += weight(all->rows + row++);
+    }
+    FT_TRY(ft_spread(call, tasks, count, encode_rows, all, call->options, out));
+    for (const ft_task *task = tasks; task < tasks + count; task++)
+        for (size_t row = task->start; row < task->end; row++)
+            all->ends[row] += (int64_t)task->placed_at - (int64_t)task->made_at;
+    return FT_OK;
+}
+
+static ft_status encode_batch(ft_call *call, const batch *all, size_t count, ft_tokens *out) {
+    if (count < 2 || ft_thread_count() == 1) return encode_rows(call, &(ft_task){.end = count}, all, out);
+    size_t total = 0;
+    for (size_t row = 0; row < count; row++) total += weight(all->rows + row);
+    size_t too_large = FT_MAX(total / ft_thread_count() / 2, 8 * FT_TASK_UNITS);
+    for (size_t start = 0, end; start < count; start = end) {
+        size_t size = weight(all->rows + start);
+        for (end = start + 1;
+             weight(all->rows + start) < too_large && end < count && weight(all->rows + end) < too_large;)
+            size += weight(all->rows + end++);
+        FT_TRY(spread_rows(call, all, start, end, size, out));
+    }
+    return FT_OK;
+}
+
+static uint64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000ull + time.tv_nsec;
+}
+
+ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row_count, const ft_options *options,
+                    ft_tokens *tokens, int64_t *ends) {
+    ft_call call = {model, options, ft_borrow_workspace(model->serial), true, true, 0};
+    if (!call.workspace) return FT_NO_MEMORY;
+    uint64_t started = now();
+    tokens->count = 0;
+    ft_status status = encode_batch(&call, &(batch){rows, ends}, row_count, tokens);
+    call.workspace->statistics.calls = 1;
+    call.workspace->statistics.nanoseconds = now() - started;
+    ft_return_workspace(call.workspace);
+    return status;
+}

@@ -1,0 +1,152 @@
+// Stock's first steps: take out the raw added tokens, normalize each segment between them, and take out the
+// normalized added tokens. The segments are laid end to end, so that splitting and the cache see one long
+// text however many tokens cut it up.
+#include "base/utf8.h"
+#include "encode/call.h"
+#include "text/text.h"
+
+// Beside FT_CUT_BEFORE and FT_CUT_AFTER.
+enum { STARTS_TEXT = 4, SPLITS_SPECIAL = 8 };
+
+enum { SHORTEST_REUSED = 48 }; // below this, encoding costs less than a lookup
+
+typedef struct {
+    const ft_model *model;
+    const ft_options *options;
+    ft_workspace *workspace;
+    ft_passage *passage;
+    size_t inserted_count, new_segment_count;
+} assembly;
+
+// The next free item of a list in the workspace, or NULL.
+static void *next_item(ft_buffer *list, size_t *count, size_t size) {
+    uint8_t *items = ft_buffer_reserve(list, (*count + 1) * size);
+    return items ? items + (*count)++ * size : NULL;
+}
+
+// Inserts the ids that were listed from `first` on.
+static ft_status insert(assembly *a, size_t first, ft_place place) {
+    ft_insertion *added =
+        next_item(&a->workspace->scratch.insertions, &a->passage->insertion_count, sizeof *added);
+    if (!added) return FT_NO_MEMORY;
+    *added = (ft_insertion){a->passage->text.length, first, a->inserted_count - first, place, 0};
+    return FT_OK;
+}
+
+static ft_place place_of(ft_view token, const uint8_t *traits) {
+    ft_place place = {{token.origins[0].start, token.origins[token.length - 1].end}, {0, 0}};
+    bool leading = true;
+    for (size_t i = 0; i < token.length; i += ft_utf8_length(token.bytes[i])) {
+        bool margin = traits[ft_utf8_decode(token.bytes + i)] & FT_MARGIN_CHAR;
+        place.margins.start += leading &= margin;
+        place.margins.end = margin ? place.margins.end + 1 : 0;
+    }
+    return place;
+}
+
+static ft_status add_token(assembly *a, uint32_t id, ft_view token) {
+    uint32_t *listed = next_item(&a->workspace->scratch.inserted_ids, &a->inserted_count, sizeof id);
+    if (!listed) return FT_NO_MEMORY;
+    *listed = id;
+    if (!a->passage->text.length) a->passage->starts_text = false;
+    return insert(a, a->inserted_count - 1,
+                  token.origins ? place_of(token, a->model->traits) : (ft_place){0});
+}
+
+// A segment that is `alone` in its window needs no copy.
+static ft_status add_text(assembly *a, ft_view segment, bool alone) {
+    ft_view *text = &a->passage->text;
+    if (alone) return *text = segment, FT_OK;
+    size_t length = text->length + segment.length;
+    if (length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
+    uint8_t *bytes = ft_buffer_reserve(&a->workspace->scratch.passage, length);
+    ft_span *origins =
+        segment.origins ? ft_buffer_reserve(&a->workspace->scratch.passage_origins, length * sizeof(ft_span))
+                        : NULL;
+    if (!bytes || (segment.origins && !origins)) return FT_NO_MEMORY;
+    memcpy(bytes + text->length, segment.bytes, segment.length);
+    if (origins) memcpy(origins + text->length, segment.origins, segment.length * sizeof(ft_span));
+    *text = (ft_view){bytes, length, origins};
+    return FT_OK;
+}
+
+static ft_status add_raw_segment(assembly *a, ft_view segment, unsigned edges, bool alone);
+
+static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, unsigned edges, bool alone) {
+    const ft_added *added = normalized ? &a->model->normalized_added : &a->model->raw_added;
+    unsigned ignored = a->options->split_special_tokens ? FT_SPECIAL : 0;
+    ft_added_scan scan = {0};
+    for (size_t done = 0;; done = scan.end, edges &= FT_CUT_AFTER) {
+        bool found = added->count && ft_added_next(added, text, a->model->traits, ignored, &scan);
+        alone &= !found;
+        if (done < (found ? scan.start : text.length)) {
+            ft_view segment = ft_view_slice(text, done, found ? scan.start : text.length);
+            FT_TRY(normalized ? add_text(a, segment, alone)
+                              : add_raw_segment(a, segment, found ? edges & ~FT_CUT_AFTER : edges, alone));
+        }
+        if (!found) return FT_OK;
+        // The token before may have stripped the whitespace that this one is made of.
+        if (scan.start > scan.end) return FT_DECLINED;
+        if (scan.start < scan.end) FT_TRY(add_token(a, scan.id, ft_view_slice(text, scan.start, scan.end)));
+    }
+}
+
+static ft_status add_normalized(assembly *a, ft_view segment, unsigned edges, bool alone) {
+    unsigned cuts = edges & (FT_CUT_BEFORE | FT_CUT_AFTER);
+    FT_TRY(ft_normalize(a->model->normalizer, &segment, cuts, &a->workspace->scratch.normalizer));
+    return add_around_tokens(a, segment, true, edges, alone);
+}
+
+// No later stage looks outside a segment, so its ids depend only on what its key holds.
+static ft_status add_raw_segment(assembly *a, ft_view segment, unsigned edges, bool alone) {
+    const ft_options *options = a->options;
+    if (!options->reuse || segment.origins || segment.length < SHORTEST_REUSED)
+        return add_normalized(a, segment, edges, alone);
+
+    ft_scratch *scratch = &a->workspace->scratch;
+    unsigned context = edges | (options->split_special_tokens ? SPLITS_SPECIAL : 0);
+    ft_segment_key key = {segment, a->model->serial, context, options->salt, options->salt_size};
+    size_t first = a->inserted_count, first_insertion = a->passage->insertion_count;
+    bool known = ft_segments_find(&key, &scratch->inserted_ids, &a->inserted_count);
+    FT_TRY(insert(a, first, (ft_place){0}));
+    if (known) return a->workspace->statistics.reused_bytes += segment.length, FT_OK;
+
+    FT_TRY(add_normalized(a, segment, edges, alone));
+    ft_new_segment *listed = next_item(&scratch->new_segments, &a->new_segment_count, sizeof *listed);
+    if (!listed) return FT_NO_MEMORY;
+    *listed = (ft_new_segment){key, first_insertion, a->passage->insertion_count};
+    return insert(a, a->inserted_count, (ft_place){0});
+}
+
+static ft_status read_window(ft_call *call, ft_text text, size_t start, size_t end, ft_view *window) {
+    static const uint8_t most_bytes[] = {
+        [FT_ASCII] = 1, [FT_LATIN1] = 2, [FT_UCS2] = 3, [FT_UCS4] = 4, [FT_UTF8] = 1};
+    ft_scratch *scratch = &call->workspace->scratch;
+    uint8_t *bytes = ft_buffer_reserve(&scratch->window, (end - start) * most_bytes[text.encoding]);
+    if (!bytes) return FT_NO_MEMORY;
+    *window = (ft_view){bytes, FT_DISPATCH(ft_transcode)(ft_text_slice(text, start, end), bytes), NULL};
+    if (window->length > FT_MAX_TEXT_BYTES) return window->length == SIZE_MAX ? FT_BAD_TEXT : FT_TOO_LONG;
+    call->workspace->statistics.bytes += window->length;
+    if (!call->options->with_spans && !(call->model->needs_origins && !start)) return FT_OK;
+
+    ft_span *origins = ft_buffer_reserve(&scratch->window_origins, window->length * sizeof *origins);
+    if (!origins) return FT_NO_MEMORY;
+    ft_number_characters(*window, start, origins);
+    window->origins = origins;
+    return FT_OK;
+}
+
+ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_passage *passage,
+                             size_t *new_segment_count) {
+    ft_scratch *scratch = &call->workspace->scratch;
+    ft_view window;
+    FT_TRY(read_window(call, text, start, end, &window));
+    *passage = (ft_passage){.text = ft_view_slice(window, 0, 0), .starts_text = !start};
+    assembly a = {call->model, call->options, call->workspace, passage, 0, 0};
+    unsigned edges = (start ? FT_CUT_BEFORE : STARTS_TEXT) | (end < text.length ? FT_CUT_AFTER : 0);
+    FT_TRY(add_around_tokens(&a, window, false, edges, true));
+    passage->insertions = scratch->insertions.data;
+    passage->inserted_ids = scratch->inserted_ids.data;
+    *new_segment_count = a.new_segment_count;
+    return ft_split(&call->model->splitter, passage, &scratch->split);
+}

@@ -1,0 +1,107 @@
+// One text or pair: truncation and the template, by stock's rules.
+#include "encode/call.h"
+
+typedef struct {
+    size_t count; // all of the text's tokens if `whole`, and otherwise more than the budget
+    bool whole;
+    size_t kept;
+} extent;
+
+// The tokens that the texts may have together.
+static ft_status find_budget(const ft_options *options, const ft_template *template, const ft_model *model,
+                             size_t *budget) {
+    *budget = SIZE_MAX;
+    if (options->truncation == FT_KEEP_ALL) return FT_OK;
+    size_t specials = 0, single_specials = 0;
+    for (size_t i = 0; i < template->count; i++) specials += template->items[i].kind == FT_TEMPLATE_ID;
+    for (size_t i = 0; i < model->single.count; i++)
+        single_specials += model->single.items[i].kind == FT_TEMPLATE_ID;
+    if (!options->add_special_tokens) specials = 0;
+    if (options->max_length < FT_MAX(specials, single_specials))
+        return FT_DECLINED; // stock's subtraction wraps
+    *budget = options->max_length - specials;
+    return FT_OK;
+}
+
+static ft_status share_budget(ft_truncation truncation, bool is_pair, size_t budget, extent texts[2]) {
+    for (int i = 0; i < 2; i++) texts[i].kept = budget ? texts[i].count : 0;
+    if (!budget || texts[0].count + texts[1].count <= budget) return FT_OK;
+    if (truncation == FT_LONGEST_FIRST) {
+        extent *shorter = texts + (texts[0].count > texts[1].count), *longer = texts + (shorter == texts);
+        shorter->kept = FT_MIN(shorter->count, budget / 2);
+        longer->kept = budget - shorter->kept;
+        return FT_OK;
+    }
+    bool second = truncation == FT_ONLY_SECOND;
+    if ((second && !is_pair) || texts[!second].count >= budget) return FT_DECLINED;
+    texts[second].kept = budget - texts[!second].count;
+    return FT_OK;
+}
+
+// The longer text gets the odd token of a budget, so the shorter must be known to be the shorter.
+static bool needs_more(const ft_options *options, size_t budget, const extent texts[2]) {
+    return options->truncation == FT_LONGEST_FIRST && budget % 2 &&
+           !texts[texts[0].count > texts[1].count].whole;
+}
+
+static ft_status encode_texts(ft_call *call, const ft_row *row, size_t budget, extent texts[2]) {
+    size_t wanted = budget + (budget < SIZE_MAX);
+    texts[0] = (extent){0}, texts[1] = (extent){.whole = !row->second.units};
+    do {
+        for (int i = 0; i < 2; i++) {
+            if (texts[i].whole || texts[i].count >= wanted) continue;
+            ft_sequence *sequence = call->workspace->sequences + i;
+            FT_TRY(ft_encode_sequence(call, i ? row->second : row->first, wanted, sequence, &texts[i].whole));
+            texts[i].count = sequence->count;
+        }
+        wanted *= 4;
+    } while (needs_more(call->options, budget, texts));
+    return FT_OK;
+}
+
+static void trim_spans(const ft_model *model, const ft_place *places, size_t count, ft_span *spans) {
+    for (size_t i = 0; i < count; i++) {
+        ft_span span = places[i].span, margins = model->margins ? places[i].margins : (ft_span){0, 0};
+        if (model->keeps_prefix_margin && margins.start == 1 && (!i || !span.start)) margins.start = 0;
+        if (margins.start) span.start = FT_MIN(span.start + margins.start, span.end);
+        if (margins.end && span.end >= margins.end) span.end = FT_MAX(span.end - margins.end, span.start);
+        spans[i] = span;
+    }
+}
+
+static ft_status append(const ft_call *call, const ft_template_item *item, const extent texts[2],
+                        ft_tokens *out) {
+    static const ft_place nowhere;
+    const ft_options *options = call->options;
+    const uint32_t *ids = &item->id;
+    const ft_place *places = &nowhere;
+    size_t count = options->add_special_tokens;
+    if (item->kind != FT_TEMPLATE_ID) {
+        int text = item->kind == FT_TEMPLATE_SECOND;
+        if (!(count = texts[text].kept)) return FT_OK;
+        size_t first = options->truncate_left ? texts[text].count - count : 0;
+        ids = (uint32_t *)call->workspace->sequences[text].ids.data + first;
+        if (options->with_spans) places = (ft_place *)call->workspace->sequences[text].places.data + first;
+    }
+    FT_TRY(ft_reserve_tokens(out, count, options));
+    memcpy((uint32_t *)out->ids.data + out->count, ids, count * sizeof *ids);
+    if (options->with_layout) {
+        memset((uint8_t *)out->type_ids.data + out->count, item->type_id, count);
+        memset((uint8_t *)out->special_mask.data + out->count, item->kind == FT_TEMPLATE_ID, count);
+    }
+    if (options->with_spans) trim_spans(call->model, places, count, (ft_span *)out->spans.data + out->count);
+    out->count += count;
+    call->workspace->statistics.tokens += count;
+    return FT_OK;
+}
+
+ft_status ft_encode_row(ft_call *call, const ft_row *row, ft_tokens *out) {
+    const ft_template *template = row->second.units ? &call->model->pair : &call->model->single;
+    size_t budget;
+    extent texts[2];
+    FT_TRY(find_budget(call->options, template, call->model, &budget));
+    FT_TRY(encode_texts(call, row, budget, texts));
+    FT_TRY(share_budget(call->options->truncation, row->second.units, budget, texts));
+    for (size_t i = 0; i < template->count; i++) FT_TRY(append(call, template->items + i, texts, out));
+    return FT_OK;
+}

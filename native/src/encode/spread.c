@@ -1,0 +1,88 @@
+// Threads claim tasks in order and write to their own spools, which are then copied into place.
+#include <pthread.h>
+
+#include "base/threads.h"
+#include "encode/call.h"
+
+enum { SHARED_COPY_TOKENS = 1 << 20 }; // below this, waking the helpers again costs more than it saves
+
+typedef struct {
+    ft_call *caller;
+    pthread_t calling_thread;
+    ft_task *tasks;
+    size_t count;
+    ft_task_function *run;
+    const void *job;
+    const ft_options *layout;
+    ft_tokens *out;
+    atomic_size_t claimed;
+    _Atomic ft_status status;
+    ft_workspace *_Atomic borrowed; // a list, held until the spools are copied
+} shared_job;
+
+static void run_tasks(void *context) {
+    shared_job *shared = context;
+    ft_call own = {.model = shared->caller->model, .options = shared->caller->options},
+            *call = shared->caller;
+    if (!pthread_equal(pthread_self(), shared->calling_thread)) {
+        if (shared->claimed >= shared->count || !(own.workspace = ft_borrow_workspace(own.model->serial)))
+            return;
+        own.workspace->next = atomic_exchange(&shared->borrowed, own.workspace);
+        call = &own;
+    }
+    ft_tokens *spool = &call->workspace->spool;
+    spool->count = 0;
+    for (size_t i; shared->status == FT_OK && (i = shared->claimed++) < shared->count;) {
+        ft_task *task = shared->tasks + i;
+        task->made = spool;
+        task->made_at = spool->count;
+        ft_status status = shared->run(call, task, shared->job, spool), none = FT_OK;
+        task->count = spool->count - task->made_at;
+        if (status == FT_INTERRUPTED) shared->status = status; // its exception is set already
+        if (status != FT_OK) atomic_compare_exchange_strong(&shared->status, &none, status);
+    }
+}
+
+static void copy_array(ft_buffer *to, const ft_buffer *from, const ft_task *task, size_t size) {
+    if (task->count)
+        memcpy((uint8_t *)to->data + task->placed_at * size, (uint8_t *)from->data + task->made_at * size,
+               task->count * size);
+}
+
+static void copy_spools(void *context) {
+    shared_job *shared = context;
+    for (size_t i; (i = shared->claimed++) < shared->count;) {
+        const ft_task *task = shared->tasks + i;
+        copy_array(&shared->out->ids, &task->made->ids, task, sizeof(uint32_t));
+        if (shared->layout->with_layout) copy_array(&shared->out->type_ids, &task->made->type_ids, task, 1);
+        if (shared->layout->with_layout)
+            copy_array(&shared->out->special_mask, &task->made->special_mask, task, 1);
+        if (shared->layout->with_spans)
+            copy_array(&shared->out->spans, &task->made->spans, task, sizeof(ft_span));
+    }
+}
+
+static ft_status gather(shared_job *shared) {
+    size_t added = 0;
+    for (ft_task *task = shared->tasks; task < shared->tasks + shared->count; added += task++->count)
+        task->placed_at = shared->out->count + added;
+    FT_TRY(ft_reserve_tokens(shared->out, added, shared->layout));
+    shared->claimed = 0;
+    ft_run_parallel(copy_spools, shared, added < SHARED_COPY_TOKENS ? 1 : shared->count);
+    shared->out->count += added;
+    return FT_OK;
+}
+
+ft_status ft_spread(ft_call *call, ft_task *tasks, size_t count, ft_task_function *run, const void *job,
+                    const ft_options *layout, ft_tokens *out) {
+    shared_job shared = {call, pthread_self(), tasks, count, run, job, layout, out, 0, FT_OK, NULL};
+    call->may_spread = false;
+    ft_run_parallel(run_tasks, &shared, count);
+    call->may_spread = true;
+    ft_status status = shared.status == FT_OK ? gather(&shared) : shared.status;
+    for (ft_workspace *workspace = shared.borrowed, *next; workspace; workspace = next) {
+        next = workspace->next;
+        ft_return_workspace(workspace);
+    }
+    return status;
+}

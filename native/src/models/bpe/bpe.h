@@ -1,0 +1,78 @@
+// Byte-pair encoding, over bytes or over characters.
+//
+// Stock merges the best-ranked pair, the leftmost first, until none is left. Whatever surrounds a token, the
+// merges inside it come in the order that they take when its bytes stand alone. So only one listed merge can
+// ever form a given token, and the others can be dropped. Each token that can be formed then gets a symbol,
+// numbered by the rank of its merge, and one lookup gives both the priority and the product.
+#pragma once
+
+#include "fasttok/pipeline.h"
+#include "models/bpe/pairs.h"
+#include "models/bpe/vocabulary.h"
+#include "models/word.h"
+#include "simd/dispatch.h"
+
+// In a byte-level vocabulary, a character of the basic plane that may start as one symbol. It must start as
+// bytes if a neighbouring byte could take one of its bytes away.
+typedef struct {
+    uint64_t thieves_before; // bit (byte & 63)
+    uint32_t thieves_after;  // bit (byte & 31)
+    uint32_t symbol;         // 0 if there is none
+} ft_whole_character;
+
+// The first and the last of the units that a symbol was merged from.
+typedef struct {
+    uint32_t first, last;
+} ft_edges;
+
+enum { FT_JOIN_BITS = 20 };
+
+typedef struct {
+    ft_vocabulary vocabulary;
+    ft_pairs pairs;
+    uint32_t *ids; // by symbol
+    size_t symbol_count;
+
+    // A unit is a byte in a byte-level vocabulary and a character otherwise. Symbol 0 means none.
+    bool byte_level;
+    uint32_t *unit_symbols;
+    uint32_t fallback_symbols[256], unk_symbol;
+    bool has_unk, fuse_unk;
+    ft_whole_character *whole_characters;
+
+    ft_edges *edges; // by symbol
+    uint64_t *joins; // a filter of the pairs of units that some merge joins
+} ft_bpe;
+
+ft_status ft_bpe_new(const ft_bpe_spec *spec, ft_bpe **bpe);
+void ft_bpe_free(ft_bpe *bpe);
+
+typedef struct {
+    ft_buffer symbols, positions, heap, queue;
+} ft_bpe_scratch;
+
+FT_DECLARE_KERNEL(ft_status, ft_bpe_encode,
+                  (const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch));
+
+// ---- Parts
+
+// The merges that can happen, best first, in terms of ids. The caller frees the list.
+ft_status ft_find_live_merges(const ft_bpe_spec *spec, const ft_vocabulary *vocabulary, ft_merge **merges,
+                              size_t *count);
+
+ft_status ft_find_whole_characters(ft_bpe *bpe, const ft_merge *merges, size_t count,
+                                   const ft_strings *tokens);
+
+// The word's first symbols in the general case, unknown units included. If `positions` is not NULL, symbol i
+// covers the bytes from positions[i] to positions[i + 1].
+ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
+                        uint32_t *count);
+
+// Merges any number of symbols in place in n log n, and their positions too if given.
+ft_status ft_merge_by_heap(const ft_pairs *pairs, uint32_t *symbols, uint32_t *positions, uint32_t *count,
+                           ft_buffer *scratch);
+
+FT_INLINE uint32_t ft_join_bit(const ft_bpe *bpe, uint32_t left, uint32_t right) {
+    return ft_pair_key(bpe->edges[left].last, bpe->edges[right].first) * 0x9E3779B97F4A7C15 >>
+           (64 - FT_JOIN_BITS);
+}

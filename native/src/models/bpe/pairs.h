@@ -1,0 +1,50 @@
+// Two symbols to the symbol that they merge into: a perfect hash, so that a lookup is one read with no
+// branch.
+//
+// A key's bucket holds a pilot, chosen at load so that no two keys land in one slot. A slot holds the key in
+// its low 42 bits and the merged symbol above them.
+#pragma once
+
+#include "base/base.h"
+
+// Symbols are numbered in merge order: a lower one is merged first.
+enum { FT_SYMBOL_BITS = 21, FT_NO_SYMBOL = (1 << FT_SYMBOL_BITS) - 1 };
+
+typedef struct {
+    uint32_t left, right, merged;
+} ft_merge;
+
+typedef struct {
+    uint64_t *slots;
+    uint16_t *pilots;
+    uint64_t multiplier;
+    uint32_t slot_count, bucket_shift;
+} ft_pairs;
+
+// The pairs are distinct.
+ft_status ft_pairs_init(ft_pairs *pairs, const ft_merge *merges, size_t count);
+void ft_pairs_clear(ft_pairs *pairs);
+
+FT_INLINE uint64_t ft_pair_key(uint32_t left, uint32_t right) {
+    return (uint64_t)left << FT_SYMBOL_BITS | right;
+}
+
+FT_INLINE uint32_t ft_piloted_slot(uint64_t hash, uint32_t pilot, uint32_t slot_count) {
+    return (uint64_t)(((uint32_t)(hash >> 16) ^ pilot) * 0x9E3779B1u) * slot_count >> 32;
+}
+
+FT_INLINE uint32_t ft_pair_slot(const ft_pairs *pairs, uint64_t key) {
+    uint64_t hash = key * pairs->multiplier;
+    return ft_piloted_slot(hash, pairs->pilots[hash >> pairs->bucket_shift], pairs->slot_count);
+}
+
+// The merged symbol, or FT_NO_SYMBOL. Any bit in which the keys differ rotates into a high place.
+FT_INLINE uint32_t ft_pair_in_slot(uint64_t slot, uint64_t key) {
+    uint64_t difference = slot ^ key, rotated = difference << 22 | difference >> 42;
+    return FT_MIN(rotated, FT_NO_SYMBOL);
+}
+
+FT_INLINE uint32_t ft_pair_find(const ft_pairs *pairs, uint32_t left, uint32_t right) {
+    uint64_t key = ft_pair_key(left, right);
+    return ft_pair_in_slot(pairs->slots[ft_pair_slot(pairs, key)], key);
+}

@@ -1,0 +1,50 @@
+// A word's first symbols, by stock's rules for units that the vocabulary lacks: fallback bytes if all are
+// there, else unk, else nothing. An unk waits for the next known unit, so fallback bytes overtake it.
+#include "base/utf8.h"
+#include "models/bpe/bpe.h"
+
+static bool has_fallback(const ft_bpe *bpe, const uint8_t *bytes, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (!bpe->fallback_symbols[bytes[i]]) return false;
+    return true;
+}
+
+typedef struct {
+    uint32_t *symbols, *positions, count;
+} spelling;
+
+static void add(spelling *out, uint32_t symbol, uint32_t width) {
+    if (out->positions) out->positions[out->count + 1] = out->positions[out->count] + width;
+    out->symbols[out->count++] = symbol;
+}
+
+ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
+                        uint32_t *count) {
+    spelling out = {symbols, positions, 0};
+    uint32_t unk_width = 0;
+    bool in_order = true;
+    if (positions) positions[0] = 0;
+    for (size_t i = 0, size; i < word->length; i += size) {
+        const uint8_t *unit = word->bytes + i;
+        size = bpe->byte_level ? 1 : ft_utf8_length(*unit);
+        uint32_t symbol = bpe->unit_symbols[bpe->byte_level ? *unit : ft_utf8_decode(unit)];
+        if (!symbol && has_fallback(bpe, unit, size)) {
+            in_order &= !unk_width;
+            for (size_t k = 0; k < size; k++) add(&out, bpe->fallback_symbols[unit[k]], 1);
+            continue;
+        }
+        if (unk_width && (symbol || !bpe->fuse_unk)) add(&out, bpe->unk_symbol, unk_width), unk_width = 0;
+        if (symbol)
+            add(&out, symbol, size);
+        else if (!bpe->has_unk)
+            in_order = false;
+        else if (!bpe->unk_symbol)
+            return FT_DECLINED;
+        else
+            unk_width += size;
+    }
+    if (unk_width) add(&out, bpe->unk_symbol, unk_width);
+    *count = out.count;
+    // Stock's offsets then slip by widths in its own spelling of the text, which the core does not have.
+    return positions && !in_order ? FT_DECLINED : FT_OK;
+}

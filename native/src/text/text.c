@@ -1,0 +1,35 @@
+#include "text/text.h"
+
+#include "base/utf8.h"
+
+// Reads the character at *position and steps over it.
+static uint32_t take_character(ft_text text, size_t *position) {
+    size_t i = (*position)++;
+    if (text.encoding == FT_UCS2) return ((const uint16_t *)text.units)[i];
+    if (text.encoding == FT_UCS4) return FT_MIN(((const uint32_t *)text.units)[i], FT_CODE_POINTS - 1u);
+    const uint8_t *bytes = (const uint8_t *)text.units + i;
+    if (text.encoding != FT_UTF8) return *bytes;
+    *position = i + ft_utf8_length(*bytes);
+    return ft_utf8_decode(bytes);
+}
+
+size_t ft_next_cut(ft_text text, size_t position, const uint8_t *traits) {
+    while (text.encoding == FT_UTF8 && position < text.length &&
+           ft_utf8_is_trail(((const uint8_t *)text.units)[position]))
+        position++;
+    unsigned before = 0, mark = 0;
+    for (size_t mark_at = 0; position < text.length;) {
+        size_t here = position;
+        unsigned after = traits[take_character(text, &position)];
+        if (before & after & FT_PLAIN_LETTER && mark & FT_CUT_MARK) return mark_at;
+        before = mark, mark = after, mark_at = here;
+    }
+    return text.length;
+}
+
+void ft_number_characters(ft_view text, uint32_t first, ft_span *origins) {
+    for (size_t i = 0; i < text.length; i++) {
+        first += !ft_utf8_is_trail(text.bytes[i]);
+        origins[i] = (ft_span){first - 1, first};
+    }
+}

@@ -1,0 +1,42 @@
+"""A tiktoken Encoding to an ft_model_spec."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
+from vllm_fasttok.core.compile.cuts import cut_traits
+from vllm_fasttok.core.compile.grammars import parse_grammar
+from vllm_fasttok.core.compile.stages import pack_stages
+from vllm_fasttok.core.compile.strings import Spec, pack_bytes
+from vllm_fasttok.core.compile.templates import compile_templates
+from vllm_fasttok.core.errors import Unsupported
+
+
+def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
+    """The spec, each id's bytes, and the special ids."""
+    ranks, specials = encoding._mergeable_ranks, encoding._special_tokens
+    if any(bytes([byte]) not in ranks for byte in range(256)):
+        raise Unsupported("ranks that lack a byte")
+    if any(longer.startswith(shorter) for shorter, longer in pairwise(sorted(specials))):
+        raise Unsupported("special tokens of which one starts another")  # tiktoken picks by hash order
+    stages = [parse_grammar(encoding._pat_str, drops_gaps=True, possessive_counts=True)]
+    added = [AddedToken(id_, text, text, special=True) for text, id_ in specials.items()]
+
+    id_count = encoding.max_token_value + 1
+    tokens = list(map(dict(zip(ranks.values(), ranks, strict=True)).get, range(id_count)))
+    spelled = pack_bytes([token or b"" for token in tokens])
+    spec = {
+        "traits": added_token_traits() | cut_traits(added, [], str, stages),
+        "raw_added": compile_added(added),
+        "splits": pack_stages(stages),
+        "split_count": len(stages),
+        "bpe": {"tokens": spelled, "byte_level": True, "ranked_by_id": True, "ignore_merges": True},
+        "id_count": id_count,
+        "widths": np.diff(spelled["offsets"]),
+        **compile_templates([]),
+    }
+    for id_ in specials.values():
+        tokens[id_] = encoding.decode_single_token_bytes(id_)
+    return spec, tokens, [id_ for text, id_ in specials.items() if tokens[id_] == text.encode()]

@@ -1,0 +1,79 @@
+"""Post-processors: the templates, and trim_offsets."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vllm_fasttok.core.compile.char_classes import set_of
+from vllm_fasttok.core.compile.strings import Spec, Strings
+from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.unicode import char_class
+
+
+def _text(name: str, type_id: int) -> Spec:
+    return {"kind": "FT_TEMPLATE_FIRST" if name == "A" else "FT_TEMPLATE_SECOND", "id": 0, "type_id": type_id}
+
+
+def _special(id_: int, type_id: int) -> Spec:
+    return {"kind": "FT_TEMPLATE_ID", "id": id_, "type_id": type_id}
+
+
+def compile_templates(steps: list[dict[str, Any]]) -> Spec:
+    """The fields `single` and `pair` of ft_model_spec."""
+    templates = [_template(step) for step in steps if step["type"] != "ByteLevel"]
+    if len(templates) > 1:
+        raise Unsupported("several templates in a row")
+    single, pair = templates[0] if templates else ([_text("A", 0)], [_text("A", 0), _text("B", 1)])
+    if any(item["type_id"] > 255 for item in single + pair):
+        raise Unsupported("a type id over 255")
+    return {"single": {"items": single, "count": len(single)}, "pair": {"items": pair, "count": len(pair)}}
+
+
+def _template(step: dict[str, Any]) -> tuple[list[Spec], list[Spec]]:
+    if step["type"] == "TemplateProcessing":
+        return _items(step["single"], step["special_tokens"]), _items(step["pair"], step["special_tokens"])
+    if step["type"] not in ("BertProcessing", "RobertaProcessing"):
+        raise Unsupported(f"the post-processor {step['type']}")
+    sep = step["sep"][1]
+    single = [_special(step["cls"][1], 0), _text("A", 0), _special(sep, 0)]
+    if step["type"] == "BertProcessing":
+        return single, [*single, _text("B", 1), _special(sep, 1)]
+    return single, [*single, _special(sep, 0), _text("B", 0), _special(sep, 0)]
+
+
+def _items(pieces: list[dict[str, Any]], specials: dict[str, Any]) -> list[Spec]:
+    items = []
+    for piece in pieces:
+        if text := piece.get("Sequence"):
+            items.append(_text(text["id"], text["type_id"]))
+        elif (special := piece["SpecialToken"])["id"] in specials:
+            items += [_special(id_, special["type_id"]) for id_ in specials[special["id"]]["ids"]]
+        else:
+            raise Unsupported("a template that names an unknown token")
+    return items
+
+
+def trims_offsets(steps: list[dict[str, Any]]) -> bool:
+    return any(step.get("trim_offsets") for step in steps)
+
+
+def compile_trimming(steps: list[dict[str, Any]], tokens: Strings, id_count: int) -> Spec:
+    """The fields `margins` and `keeps_prefix_margin` of ft_model_spec."""
+    trimmers = [step for step in steps if step.get("trim_offsets")]
+    if not trimmers:
+        return {}
+    if len(trimmers) > 1:
+        raise Unsupported("offsets that are trimmed twice")
+    return {"margins": _margins(tokens, id_count), "keeps_prefix_margin": trimmers[0]["add_prefix_space"]}
+
+
+def _margins(tokens: Strings, id_count: int) -> NDArray[np.uint32]:
+    """How many spaces each token has at its start and at its end."""
+    is_space = char_class("whitespace") | set_of("Ġ")
+    solid = np.concatenate([[-1], np.flatnonzero(~is_space[tokens.codes]), [len(tokens.codes)]])
+    starts, ends = tokens.offsets[:-1], tokens.offsets[1:]
+    margins = np.zeros((id_count, 2), np.uint32)
+    margins[: len(starts), 0] = np.minimum(solid[np.searchsorted(solid, starts)], ends) - starts
+    margins[: len(starts), 1] = ends - np.maximum(solid[np.searchsorted(solid, ends) - 1] + 1, starts)
+    return margins

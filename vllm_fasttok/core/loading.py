@@ -1,0 +1,107 @@
+"""Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
+
+import gc
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakValueDictionary
+
+import tokenizers
+
+from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
+from vllm_fasttok.core.compile.pipeline import compile_pipeline
+from vllm_fasttok.core.compile.ranks import compile_ranks
+from vllm_fasttok.core.decoder import Decoder
+from vllm_fasttok.core.engine import Engine, Options
+from vllm_fasttok.core.errors import Declined, Unsupported
+from vllm_fasttok.core.unicode import VERSION_PROBE
+
+_PROBES = (
+    "",
+    " Hello, World!  It's 12345.6 o'clock; we'LL parseHTTPResponse(x)\r\n\n\t  y = [1, 2] // naïve café\n ",
+    "Привет, мир! 今日は、世界。안녕하세요 नमस्ते สวัสดี مرحبا 👩‍🔬 ❤️ ▁ e\u0301 ① ﬁ",
+    VERSION_PROBE,
+)
+_engines: WeakValueDictionary[bytes, Engine] = WeakValueDictionary()
+
+
+def load_engine(backend: tokenizers.Tokenizer) -> Engine:
+    """Compile the backend as it is now, without its padding and truncation, or raise Unsupported.
+
+    Equal pipelines share one engine. The backend is neither changed nor kept, and nothing is logged.
+    """
+    try:
+        serialized = backend.to_str()
+    except Exception as error:  # tokenizers raises no narrower type
+        raise Unsupported("a stage that is written in Python") from error
+    added = read_added_tokens(backend)
+    digest = hashlib.sha256(serialized[serialized.index('"added_tokens":') :].encode())
+    digest.update(repr(added).encode())
+    engine = _engines.get(digest.digest())
+    if engine is None:
+        engine = _compile(serialized, added, backend)
+        if backend.truncation or backend.padding:
+            backend = bare_copy(backend)
+        _probe_backend(engine, backend, added)
+        _engines[digest.digest()] = engine
+    return engine
+
+
+def load_tiktoken_engine(encoding: Any) -> Engine:
+    spec, tokens, special_ids = compile_ranks(encoding)
+    engine = Engine(spec, Decoder.from_bytes(tokens, special_ids), "tiktoken ranks")
+    for text in _PROBES:
+        ids = encoding.encode(text, allowed_special="all")
+        _require_same(engine.encode(text, Options()), ids)
+        _require_same(engine.decode(ids, False), encoding.decode(ids))
+    return engine
+
+
+def bare_copy(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+    """A copy without padding and truncation."""
+    copy = tokenizers.Tokenizer.from_str(backend.to_str())
+    copy.no_padding()
+    copy.no_truncation()
+    return copy
+
+
+def _compile(serialized: str, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Engine:
+    config = _without_collection(json.loads, serialized)
+    if len(config["model"]["vocab"]) != backend.get_vocab_size(with_added_tokens=False):
+        raise Unsupported("tokens that share an id")  # the JSON keeps only one of them
+    compiled = compile_pipeline(
+        config, added, backend.normalizer.normalize_str if backend.normalizer else str
+    )
+    return Engine(
+        compiled.spec, Decoder(compiled.tokens, compiled.special_ids, config["decoder"]), compiled.summary
+    )
+
+
+def _without_collection(parse: Callable[[str], Any], text: str) -> Any:
+    """Half a million new lists would start the collector again and again, which doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return parse(text)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _probe_backend(engine: Engine, backend: tokenizers.Tokenizer, added: list[AddedToken]) -> None:
+    options = Options(split_special_tokens=backend.encode_special_tokens)
+    around_added = "".join(f"{token.content} a {token.content}b\n" for token in added[:2] + added[-2:])
+    for text in (*_PROBES, around_added):
+        try:
+            ids = engine.encode(text, options)
+            decoded = [engine.decode(ids, skip) for skip in (False, True)]
+        except Declined:
+            continue
+        _require_same(ids, backend.encode(text).ids)
+        _require_same(decoded, [backend.decode(ids, skip) for skip in (False, True)])
+
+
+def _require_same(ours: Any, stock: Any) -> None:
+    if ours != stock:
+        raise Unsupported("a probe text, on which the core differs from the installed library")

@@ -1,0 +1,142 @@
+"""The lean API."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+from numpy.typing import NDArray
+
+from vllm_fasttok.core.batch import Batch
+from vllm_fasttok.core.engine import Engine, Options
+from vllm_fasttok.core.errors import Declined, Unsupported
+from vllm_fasttok.core.stock import StockBackend, StockTiktoken, load_backend, read_file
+from vllm_fasttok.core.stream import DecodeStream
+
+__all__ = ["Tokenizer", "load_backend"]
+
+logger = logging.getLogger("vllm_fasttok")
+
+_WITH_TEMPLATE, _WITHOUT_TEMPLATE = Options(), Options(add_special_tokens=False)
+_FOR_STOCK = (Declined, TypeError)  # stock raises its own error for bad text, or mends it as tiktoken does
+
+
+class Tokenizer:
+    """Text to ids and back. Immutable, and usable from any number of threads."""
+
+    def __init__(self, stock: tokenizers.Tokenizer | StockBackend | StockTiktoken) -> None:
+        """Takes over a tokenizers.Tokenizer that has no padding or truncation."""
+        self._stock = StockBackend(stock) if isinstance(stock, tokenizers.Tokenizer) else stock
+        self.engine: Engine | None = None
+        try:
+            self.engine = self._stock.compile()
+        except Unsupported as reason:
+            self._why_stock = f"on the stock tokenizer, because of {reason}"
+            logger.warning("vllm-fasttok stays %s", self._why_stock)
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path, **kwargs: Any) -> Tokenizer:
+        """The pipeline that transformers' AutoTokenizer configures for a hub name or a folder."""
+        return cls(load_backend(name, **kwargs))
+
+    @classmethod
+    def from_file(cls, path: str | Path) -> Tokenizer:
+        """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
+        return cls(read_file(path))
+
+    @classmethod
+    def from_tiktoken(cls, encoding: Any) -> Tokenizer:
+        """Equals encoding.encode(text, allowed_special="all")."""
+        return cls(StockTiktoken(encoding))
+
+    @property
+    def is_native(self) -> bool:
+        return self.engine is not None
+
+    def describe(self) -> str:
+        """The stages and the instruction set, or what keeps the pipeline on stock."""
+        return self.engine.describe() if self.engine else self._why_stock
+
+    def encode(
+        self,
+        text: str,
+        add_special_tokens: bool = True,
+        *,
+        reuse: bool = False,
+        cache_salt: str | None = None,
+    ) -> list[int]:
+        """With `reuse`, chat turns seen before are not encoded again. A call with a `cache_salt` shares them
+        only with that salt, and leaves no other trace."""
+        if reuse or cache_salt is not None:
+            options = Options(add_special_tokens, reuse=reuse, cache_salt=cache_salt)
+        else:
+            options = _WITH_TEMPLATE if add_special_tokens else _WITHOUT_TEMPLATE
+        if self.engine is not None:
+            try:
+                return self.engine.encode(text, options)
+            except _FOR_STOCK:
+                if cache_salt is not None and not isinstance(cache_salt, str):
+                    raise
+        return self._stock.encode([text], add_special_tokens)[0]
+
+    def encode_batch(
+        self, texts: Sequence[str], add_special_tokens: bool = True, device: str = "cpu"
+    ) -> Batch:
+        if isinstance(texts, str):
+            raise TypeError("a batch must be a sequence of texts, not one str")
+        _check_device(device)
+        texts = tuple(texts)
+        if self.engine is not None:
+            try:
+                return self.engine.encode_batch(texts, Options(add_special_tokens))
+            except _FOR_STOCK:
+                pass
+        return Batch.of(self._stock.encode(texts, add_special_tokens))
+
+    def encode_utf8(
+        self, data: Any, offsets: NDArray[np.integer], add_special_tokens: bool = True, device: str = "cpu"
+    ) -> Batch:
+        """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
+        _check_device(device)
+        if self.engine is not None:
+            try:
+                return self.engine.encode_utf8(data, offsets, Options(add_special_tokens))
+            except Declined:
+                pass
+        view = memoryview(data)
+        texts = [str(view[start:end], "utf-8") for start, end in pairwise(offsets)]
+        return Batch.of(self._stock.encode(texts, add_special_tokens))
+
+    def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
+        if self.engine is not None:
+            try:
+                return self.engine.decode(ids, skip_special_tokens)
+            except Declined:
+                pass
+        return self._stock.decode(ids, skip_special_tokens)
+
+    def decode_batch(self, rows: Batch | Sequence[Any], skip_special_tokens: bool = False) -> list[str]:
+        rows = list(rows)
+        if self.engine is not None:
+            try:
+                return self.engine.decode_batch(rows, skip_special_tokens)
+            except Declined:
+                pass
+        return [self._stock.decode(ids, skip_special_tokens) for ids in rows]
+
+    def decode_stream(self, skip_special_tokens: bool = False) -> DecodeStream:
+        """`.step(id)` gives the new text, or None while a character is incomplete."""
+        return DecodeStream(self.decode, skip_special_tokens)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._stock,)
+
+
+def _check_device(device: str) -> None:
+    if device != "cpu":
+        raise ValueError(f'device must be "cpu", not {device!r}')
