@@ -28,12 +28,9 @@ def charsmap(rules):
     return n.Precompiled(len(trie).to_bytes(4, "little") + trie + pool)
 
 
+@cache
 def sentencepiece():
-    return charsmap_of("t5")
-
-
-def charsmap_of(family):
-    normalizer = stock_backend(family).normalizer
+    normalizer = stock_backend("t5").normalizer
     return normalizer[0] if isinstance(normalizer, n.Sequence) else normalizer
 
 

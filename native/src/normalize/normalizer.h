@@ -7,7 +7,7 @@
 typedef struct ft_normalizer ft_normalizer;
 
 typedef struct {
-    ft_buffer buffers[6];
+    ft_buffer buffers[5];
 } ft_normalizer_scratch;
 
 // Copies what it needs from the spec.
