@@ -2,7 +2,7 @@
 // and no branch depends on a token's length.
 #include "decode/decoder.h"
 
-enum { BLOCK = 512, PREFETCH_DISTANCE = 24 };
+enum { BLOCK = 512, PREFETCH_DISTANCE = 24, SHORT_COPY = 48 };
 
 FT_INLINE const ft_decode_slot *slot_of(const ft_decoder *decoder, uint32_t id) {
     return &decoder->slots[FT_MIN(id, decoder->count)];
@@ -12,16 +12,18 @@ FT_INLINE const ft_decode_slot *slot_of(const ft_decoder *decoder, uint32_t id) 
 static ft_status join_inner(const ft_decoder *decoder, const uint32_t *ids, size_t count, unsigned skipped,
                             ft_token_list *text) {
     const ft_decode_slot *slots = decoder->slots;
+    const uint8_t *long_bytes = decoder->long_bytes.bytes.data;
     uint32_t unused = decoder->count;
     unsigned unusual = skipped | FT_SLOT_LONG << FT_SLOT_SHIFT;
     for (size_t i = 0; i < count;) {
         size_t end = FT_MIN(count, i + BLOCK);
-        uint8_t *start = ft_buffer_reserve(&text->bytes, text->size + BLOCK * FT_SLOT_BYTES);
+        uint8_t *start = ft_buffer_reserve(&text->bytes, text->size + BLOCK * SHORT_COPY);
         if (!start) return FT_NO_MEMORY;
         uint8_t *out = start + text->size;
         ft_piece overflow = {0};
         while (i < end) {
-            __builtin_prefetch(&slots[FT_MIN(ids[FT_MIN(i + PREFETCH_DISTANCE, count - 1)], unused)]);
+            __builtin_prefetch(
+                (void *)((uintptr_t)slots + ids[FT_MIN(i + PREFETCH_DISTANCE, count - 1)] * sizeof *slots));
             const ft_decode_slot *slot = &slots[FT_MIN(ids[i], unused)];
             unsigned tag = slot->tag;
             i++;
@@ -29,9 +31,13 @@ static ft_status join_inner(const ft_decoder *decoder, const uint32_t *ids, size
                 memcpy(out, slot, sizeof *slot);
                 out += tag & FT_SLOT_BYTES;
             } else if (!(tag & skipped)) {
-                overflow = (ft_piece){(uint8_t *)decoder->long_bytes.bytes.data + ft_load32(slot->bytes),
-                                      ft_load32(slot->bytes + 4)};
-                break;
+                ft_piece token = {long_bytes + ft_load32(slot->bytes), ft_load32(slot->bytes + 4)};
+                if (token.size > SHORT_COPY) {
+                    overflow = token;
+                    break;
+                }
+                memcpy(out, token.bytes, SHORT_COPY);
+                out += token.size;
             }
         }
         text->size = out - start;
@@ -72,6 +78,16 @@ static bool measure(const ft_decode_scratch *scratch, ft_decoded *text) {
     return ft_decoded_measure(text);
 }
 
+// The tail of Llama 2 and its kin, done in place. Dropping ASCII leaves the ceiling as it is.
+static bool strip_in_place(const ft_decode_step *step, ft_decoded *text) {
+    if (step->action != FT_DECODE_STRIP || step->scope != FT_ALL_TOKENS || step->stop ||
+        step->pattern_size != 1 || *step->pattern >= 0x80)
+        return false;
+    for (size_t i = 0; i < step->start && text->size && *text->bytes == *step->pattern; i++)
+        text->bytes++, text->size--, text->length--;
+    return true;
+}
+
 ft_status ft_decode(const ft_decoder *decoder, const uint32_t *ids, size_t count, bool skip_special,
                     ft_decode_scratch *scratch, ft_decoded *text) {
     unsigned skipped = (FT_ID_UNUSED | (skip_special ? FT_ID_SPECIAL : 0)) << FT_SLOT_SHIFT;
@@ -81,7 +97,7 @@ ft_status ft_decode(const ft_decoder *decoder, const uint32_t *ids, size_t count
     if (decoder->joins) {
         FT_TRY(join(decoder, ids, count, skipped, &scratch->tokens));
         valid = measure(scratch, text);
-        if (valid && tail == fuse) return FT_OK;
+        if (valid && (tail == fuse || (tail + 1 == fuse && strip_in_place(tail, text)))) return FT_OK;
     }
     if (!valid && (!decoder->joins || decoder->byte_fallback)) {
         FT_TRY(run_all_steps(decoder, ids, count, skipped, scratch));
