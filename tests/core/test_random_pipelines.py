@@ -1,0 +1,88 @@
+"""Differential tests on seeded random pipelines. FASTTOK_TEST_FULL runs thirty times as many."""
+
+import random
+
+import pytest
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
+
+from tests.core.parity import assert_same_ids, hard_text
+from tests.core.random_pipelines import grammar, random_pipeline
+from tests.support import FULL
+from vllm_fasttok.core.engine import Options
+from vllm_fasttok.core.errors import Declined, Unsupported
+from vllm_fasttok.core.loading import load_engine
+
+SEEDS = range(120 if FULL else 4)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_grammar_switches(seed):
+    rng = random.Random(seed)
+    for _ in range(10):
+        split = pre_tokenizers.Split(Regex(grammar(rng)), "isolated")
+        texts = ["x" * rng.randrange(64) + hard_text(rng, 40) for _ in range(250)]
+        # Each expected piece is a token, and any other piece comes out differently.
+        pieces = dict.fromkeys(
+            ["<unk>", *(piece for text in texts for piece, _ in split.pre_tokenize_str(text))]
+        )
+        vocab = {piece: i for i, piece in enumerate(pieces)}
+        backend = Tokenizer(models.BPE(vocab, [], unk_token="<unk>", ignore_merges=True))
+        backend.pre_tokenizer = split
+        assert_same_ids(load_engine(backend), backend, texts)
+
+
+def random_options(rng):
+    return Options(
+        add_special_tokens=rng.random() < 0.7,
+        split_special_tokens=rng.random() < 0.2,
+        max_length=rng.choice([None, None, rng.randrange(8), rng.randrange(120)]),
+        truncation=rng.choice(["longest_first", "longest_first", "only_first", "only_second"]),
+        truncate_left=rng.random() < 0.5,
+        reuse=rng.random() < 0.3,
+        with_layout=True,
+        with_spans=rng.random() < 0.5,
+    )
+
+
+def stock_encode(backend, text, pair, options):
+    backend.encode_special_tokens = options.split_special_tokens
+    backend.no_truncation()
+    if options.max_length is not None:
+        side = "left" if options.truncate_left else "right"
+        backend.enable_truncation(options.max_length, strategy=options.truncation, direction=side)
+    return backend.encode(text, pair, add_special_tokens=options.add_special_tokens)
+
+
+def check_call(engine, backend, text, pair, options):
+    """Returns whether the core answered."""
+    try:
+        ours = engine.encode_batch([text], options, [pair])
+    except Declined:
+        return False
+    stock = stock_encode(backend, text, pair, options)
+    context = f"{text!a} {pair!a} {options} {backend.normalizer} {backend.pre_tokenizer}"
+    assert ours.ids.tolist() == stock.ids, context
+    assert ours.type_ids.tolist() == stock.type_ids, context
+    assert ours.special_mask.tolist() == stock.special_tokens_mask, context
+    assert not options.with_spans or list(map(tuple, ours.spans.tolist())) == stock.offsets, context
+    return True
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_whole_pipelines(seed):
+    rng, answered, pipelines = random.Random(seed), 0, 50
+    for _ in range(pipelines):
+        backend, texts = random_pipeline(rng)
+        try:
+            engine = load_engine(backend)
+        except Unsupported as reason:
+            assert "probe" not in str(reason), backend.to_str()[:2000]
+            continue
+        for text in texts + texts[-1:] * 7:
+            # A long pair would make stock build every combination of the overflows.
+            pair = rng.choice([None, None, rng.choice(texts)[:40], texts[-1][: rng.randrange(700)]])
+            options = random_options(rng)
+            if pair and len(pair) > 40 and options.max_length is not None:
+                options = options._replace(max_length=options.max_length + 30)
+            answered += check_call(engine, backend, text, pair, options)
+    assert answered > pipelines * 20 / 2
