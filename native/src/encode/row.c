@@ -8,17 +8,13 @@ typedef struct {
 } extent;
 
 // The tokens that the texts may have together.
-static ft_status find_budget(const ft_options *options, const ft_template *template, const ft_model *model,
-                             size_t *budget) {
+static ft_status find_budget(const ft_options *options, const ft_template *template, size_t *budget) {
     *budget = SIZE_MAX;
     if (options->truncation == FT_KEEP_ALL) return FT_OK;
-    size_t specials = 0, single_specials = 0;
-    for (size_t i = 0; i < template->count; i++) specials += template->items[i].kind == FT_TEMPLATE_ID;
-    for (size_t i = 0; i < model->single.count; i++)
-        single_specials += model->single.items[i].kind == FT_TEMPLATE_ID;
-    if (!options->add_special_tokens) specials = 0;
-    if (options->max_length < FT_MAX(specials, single_specials))
-        return FT_DECLINED; // stock's subtraction wraps
+    size_t specials = 0;
+    for (size_t i = 0; options->add_special_tokens && i < template->count; i++)
+        specials += template->items[i].kind == FT_TEMPLATE_ID;
+    if (options->max_length < specials) return FT_DECLINED; // stock's subtraction wraps
     *budget = options->max_length - specials;
     return FT_OK;
 }
@@ -99,7 +95,7 @@ ft_status ft_encode_row(ft_call *call, const ft_row *row, ft_tokens *out) {
     const ft_template *template = row->second.units ? &call->model->pair : &call->model->single;
     size_t budget;
     extent texts[2];
-    FT_TRY(find_budget(call->options, template, call->model, &budget));
+    FT_TRY(find_budget(call->options, template, &budget));
     FT_TRY(encode_texts(call, row, budget, texts));
     FT_TRY(share_budget(call->options->truncation, row->second.units, budget, texts));
     for (size_t i = 0; i < template->count; i++) FT_TRY(append(call, template->items + i, texts, out));
