@@ -1,0 +1,68 @@
+"""What differs between vLLM 0.32 and 0.36, and the check on every internal that the plugin wraps."""
+
+import hashlib
+import inspect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from vllm.config import ModelConfig
+from vllm.renderers.registry import RENDERER_REGISTRY
+from vllm.tokenizers.registry import tokenizer_args_from_config
+
+from vllm_fasttok.vllm.modes import logger
+
+# Functions whose bodies a shortcut relies on, by the digests of the versions that were read.
+KNOWN_SOURCES = {
+    "validate_token_ids": {"1154d2a7edaf", "f1296ce9da2f"},
+    "truncate_text_to_tokens": {"ba3f0c28e10c"},
+    "_truncate_text_to_tokens": {"7063b00525da"},
+}
+
+
+def internal(
+    owner: Any, name: str, feature: str, parameters: Collection[str] = ()
+) -> Callable[..., Any] | None:
+    """The function `owner.name` if it is as `feature` expects. Otherwise None, and a line in the log."""
+    function = getattr(owner, name, None)
+    if (
+        callable(function)
+        and inspect.signature(function).parameters.keys() >= set(parameters)
+        and (name not in KNOWN_SOURCES or source_digest(function) in KNOWN_SOURCES[name])
+    ):
+        return function
+    logger.warning_once("fasttok: %s is off, because vLLM's %s has changed", feature, name)
+    return None
+
+
+def source_digest(function: Callable[..., Any]) -> str:
+    try:
+        return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:12]
+    except (OSError, TypeError):
+        return ""
+
+
+def renderer_class(config: ModelConfig) -> type:
+    """The class that `renderer_from_config` picks for a stock config."""
+    mode = tokenizer_args_from_config(config)[0]
+    special = "unlimited_ocr2"  # since 0.36
+    if (
+        mode == "hf"
+        and special in RENDERER_REGISTRY.renderers
+        and getattr(config.hf_text_config, special, False)
+    ):
+        mode = special
+    return RENDERER_REGISTRY.load_renderer_cls(mode)
+
+
+def tokenizing_step(renderer: Any) -> str:
+    """The method that the renderer runs in a thread, under the same name with `_async`, for each text."""
+    return "_tokenize_text_prompt" if hasattr(renderer, "_tokenize_text_prompt") else "_tokenize_prompt"
+
+
+def document_cutter() -> tuple[Any, str]:
+    """The module and name through which scoring calls the function that applies `max_tokens_per_doc`."""
+    from vllm.entrypoints.pooling.scoring import io_processor, utils
+
+    if hasattr(utils, "_truncate_text_to_tokens"):
+        return utils, "_truncate_text_to_tokens"
+    return io_processor, "truncate_text_to_tokens"

@@ -1,0 +1,76 @@
+"""The `fasttok_*` series on vLLM's /metrics.
+
+The core keeps its own totals, so a request pays nothing for them: they are copied into plain counters when
+Prometheus scrapes. With several API servers a scrape reads files and runs no collector of ours, so there a
+thread copies them once a second.
+"""
+
+import os
+import threading
+import time
+from collections import Counter as Tally
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from prometheus_client import REGISTRY, Counter, Gauge, Metric
+
+from vllm_fasttok.core.engine import statistics
+from vllm_fasttok.hf import fallbacks
+
+_TOTALS = {  # the core's name for each, and the series that shows it
+    "calls": ("fasttok_calls", "Encoding calls that the core served."),
+    "bytes": ("fasttok_bytes", "Bytes of text that the core encoded."),
+    "tokens": ("fasttok_tokens", "Tokens that the core produced."),
+    "nanoseconds": ("fasttok_seconds", "Time that the core spent encoding."),
+    "words": ("fasttok_word_cache_queries", "Words looked up in the word cache."),
+    "word_hits": ("fasttok_word_cache_hits", "Words found in the word cache."),
+    "reused_bytes": ("fasttok_reused_bytes", "Bytes of chat history whose ids were reused."),
+}
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._copied: Tally[str] = Tally()
+        self._copied_fallbacks: Tally[str] = Tally()
+        REGISTRY.register(self)  # first, so that it runs before the counters are read
+        self._totals = {key: Counter(*series) for key, series in _TOTALS.items()}
+        self.native = Gauge("fasttok_native", "1 if the core serves this model.", multiprocess_mode="livemin")
+        self.stock_calls = Counter(
+            "fasttok_stock_calls", "Calls that went to the stock tokenizer.", ["reason"]
+        )
+        self.ray_requests = Counter("fasttok_ray_requests", "Requests that a Ray actor prepared.", ["actor"])
+        self.ray_fallbacks = Counter(
+            "fasttok_ray_fallbacks", "Requests meant for a Ray actor that were prepared locally.", ["reason"]
+        )
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            threading.Thread(target=self._copy_forever, name="fasttok-metrics", daemon=True).start()
+
+    def add(self, totals: Mapping[str, int]) -> None:
+        """Count work of the core, in the terms of `statistics`."""
+        work = Tally(totals)
+        work["word_hits"] = max(work["words"] - work["word_misses"], 0)
+        for key, counter in self._totals.items():
+            counter.inc(work[key] / 1e9 if key == "nanoseconds" else work[key])
+
+    def describe(self) -> Iterable[Metric]:
+        return ()
+
+    def collect(self) -> Iterable[Metric]:
+        with self._lock:
+            totals, reasons = Tally(statistics()), Tally(fallbacks())
+            self.add(totals - self._copied)
+            for reason, count in (reasons - self._copied_fallbacks).items():
+                self.stock_calls.labels(reason).inc(count)
+            self._copied, self._copied_fallbacks = totals, reasons
+        return ()
+
+    def _copy_forever(self) -> None:
+        while True:
+            time.sleep(1)
+            self.collect()
+
+
+@cache
+def metrics() -> Metrics:
+    return Metrics()

@@ -1,0 +1,113 @@
+"""The tokenizer of a `fasttok` mode: what the stock mode loads, accelerated beneath vLLM's own wrappers.
+
+Served                          knows the current request
+  Cached..., DSV32...           vLLM's wrappers, rebuilt by their own recipes
+    the accelerated tokenizer   the model's transformers class
+"""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from transformers import BatchEncoding, TokenizersBackend
+from vllm.tokenizers import get_tokenizer, hf
+from vllm.utils.mistral import is_mistral_tokenizer
+
+from vllm_fasttok.hf import accelerate_in_place
+from vllm_fasttok.vllm.modes import STOCK_MODES
+from vllm_fasttok.vllm.request import UNKNOWN, current, serving
+from vllm_fasttok.vllm.sandbox import apply_chat_template
+from vllm_fasttok.vllm.tekken import accelerate_tekken
+
+
+@dataclass
+class Loader:
+    stock_mode: str
+
+    def from_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        return upgrade(get_tokenizer(*args, tokenizer_mode=self.stock_mode, **kwargs))
+
+
+def __getattr__(mode: str) -> Loader:
+    """The registry asks this module for each mode by name."""
+    if mode not in STOCK_MODES:
+        raise AttributeError(mode)
+    return Loader(STOCK_MODES[mode])
+
+
+def upgrade(stock: Any, accelerate: Callable[[Any], Any] = accelerate_in_place) -> Any:
+    if is_mistral_tokenizer(stock):
+        return accelerate_tekken(stock)
+    if not isinstance(stock, TokenizersBackend):
+        return stock
+    tokenizer, wrappers = unwrap(stock)
+    tokenizer = accelerate(tokenizer)
+    for wrap in reversed(wrappers):
+        tokenizer = wrap(tokenizer)
+    tokenizer = served(tokenizer)
+    tokenizer.name_or_path = stock.name_or_path
+    return tokenizer
+
+
+def unwrap(tokenizer: Any) -> tuple[Any, list[Callable[[Any], Any]]]:
+    """The tokenizer beneath the wrappers, and the functions that put them back, outermost first."""
+    wrappers = []
+    while type(tokenizer).__module__.startswith(("vllm.", __name__)) and "__reduce__" in vars(
+        type(tokenizer)
+    ):
+        wrap, (inner, *more) = tokenizer.__reduce__()
+        if more:
+            break
+        wrappers.append(wrap)
+        tokenizer = inner
+    return tokenizer, wrappers
+
+
+class TemplateCall(NamedTuple):
+    """A call of apply_chat_template that has not run yet."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+class Served(getattr(hf, "ThreadSafeHFTokenizerMixin", object)):  # type: ignore[misc]
+    """The base class tells vLLM to make no pool of deep copies. Like that pool's, these methods show no
+    signature, which decides what vLLM passes on to a chat template."""
+
+    unserved: Any  # the same tokenizer without this class
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and (ids := current.get().take(args[0], kwargs)) is not None:
+            return BatchEncoding({"input_ids": ids})  # the renderer's call, which reads nothing else
+        return _guarded(super().__call__, args, kwargs)
+
+    def encode(self, *args: Any, **kwargs: Any) -> Any:
+        return _guarded(super().encode, args, kwargs)
+
+    def tokenize(self, *args: Any, **kwargs: Any) -> Any:
+        return _guarded(super().tokenize, args, kwargs)
+
+    def apply_chat_template(self, *args: Any, **kwargs: Any) -> Any:
+        request = current.get()
+        if request.defers_template:
+            return TemplateCall(args, kwargs)
+        prompt = apply_chat_template(super().apply_chat_template, args, kwargs)
+        if request.can_encode(prompt):  # while in this thread, which saves the renderer a second trip
+            request.encode_ahead(self, [prompt])
+        return prompt
+
+
+def served(inner: Any) -> Any:
+    name = f"TokenizerPool{type(inner).__name__}"  # as /tokenizer_info shows it for stock
+    members = {"__module__": __name__, "unserved": inner, "__reduce__": lambda _: (served, (inner,))}
+    tokenizer = copy.copy(inner)
+    tokenizer.__class__ = type(name, (Served, type(tokenizer)), members)
+    return tokenizer
+
+
+def _guarded(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if current.get() is not UNKNOWN:
+        return method(*args, **kwargs)
+    with serving(UNKNOWN):
+        return method(*args, **kwargs)
