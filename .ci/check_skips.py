@@ -1,0 +1,20 @@
+"""Fail unless every vLLM and Ray test ran in some environment. Takes pytest's JUnit reports."""
+
+import sys
+from xml.etree import ElementTree
+
+FOLDERS = ("tests.vllm.", "tests.ray.")
+
+seen, ran = set(), set()
+for report in sys.argv[1:]:
+    for case in ElementTree.parse(report).iter("testcase"):
+        name = f"{case.get('classname')}.{case.get('name')}".lstrip(".")  # a skipped module has no class name
+        seen.add(name)
+        if case.find("skipped") is None:
+            ran.add(name)
+
+problems = [f"skipped: {name}" for name in sorted(seen - ran) if name.startswith(FOLDERS)]
+problems += [
+    f"no test ran in {folder}" for folder in FOLDERS if not any(name.startswith(folder) for name in ran)
+]
+sys.exit("\n".join(problems) or 0)

@@ -1,0 +1,15 @@
+"""Fetch the hub files that the tests use, so that they can then run offline: `python -m tests.download`."""
+
+from huggingface_hub import snapshot_download
+
+from tests.support import HUB
+from tests.vllm.servers import CHAT_MODEL, EMBEDDER, RERANKER
+
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+
+if __name__ == "__main__":
+    for name in {*HUB.values(), CHAT_MODEL, EMBEDDER, RERANKER}:
+        weights = ["model.safetensors"] if name in (CHAT_MODEL, EMBEDDER, RERANKER) else []
+        snapshot_download(
+            name, allow_patterns=SMALL_FILES + weights, ignore_patterns=["onnx/*", "openvino/*"]
+        )
