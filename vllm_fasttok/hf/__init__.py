@@ -1,6 +1,7 @@
 """transformers' tokenizers on the core. Whatever the core cannot do, stock does."""
 
-from vllm_fasttok.hf.loading import AutoTokenizer, accelerate, accelerate_in_place, describe, engine_of
+from vllm_fasttok.hf.auto import AutoTokenizer
+from vllm_fasttok.hf.loading import accelerate, accelerate_in_place, describe, engine_of
 from vllm_fasttok.hf.plan import reusing
 from vllm_fasttok.hf.report import fallbacks
 

@@ -36,7 +36,7 @@ class Added(NamedTuple):
 
     id: int
     flags: dict[str, Any]  # AddedToken's arguments
-    spelling: str  # as decoded: normalized if the token ever was
+    spelling: str | None  # as decoded: normalized if the token ever was
     skipped: bool  # by skip_special_tokens: true if the token was ever special
 
     @property
@@ -73,7 +73,7 @@ def read_added(backend: Tokenizer) -> list[Added]:
     ]
 
 
-def is_same_model(known: Model, live: Model) -> bool:
+def is_same_model(known: Any, live: Any) -> bool:
     """Whether two handles with equal options lead to one model.
 
     tokenizers makes a new handle on each read, and comparing vocabularies takes a tenth of a second. So set
@@ -102,6 +102,7 @@ def is_same_model(known: Model, live: Model) -> bool:
 
 
 def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
+    twin: Model
     if type(model) is Unigram:
         # tokenizers' JSON parser misses some scores by one bit, which breaks ties between splits otherwise.
         state = json.loads(model.__getstate__())

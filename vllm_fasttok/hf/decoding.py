@@ -30,7 +30,9 @@ class NativeDecoding(WatchedBackend):
 
     @wraps(TokenizersBackend.decode)
     def decode(self, token_ids: Any, skip_special_tokens: Any = False, **kwargs: Any) -> Any:
-        if self._has_plain_decode and (depth := _depth(token_ids)) in (1, 2):
+        depth = _depth(token_ids) if self._has_plain_decode else 0
+        # Versions of transformers differ on whether rows follow the tokenizer's own setting for the clean-up.
+        if depth == 1 or (depth == 2 and (kwargs or not self.clean_up_tokenization_spaces)):
             result = self._decode_natively(token_ids, depth, skip_special_tokens, kwargs)
             if result is not None:
                 return result

@@ -185,7 +185,7 @@ class NativeEncoding(WatchedBackend):
     def _warn_of_long_rows(self, rows: Any, verbose: Any) -> None:
         """Stock warns once, of the first row that is too long. A tensor's rows are all alike."""
         limit = self.model_max_length
-        first = next((row for row in rows if len(row) > limit), ()) if type(rows) is list else rows[0]
+        first = next((row for row in rows if len(row) > limit), []) if type(rows) is list else rows[0]
         self._eventual_warn_about_too_long_sequence(first, None, verbose)
 
 

@@ -12,7 +12,6 @@ from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 import tokenizers
-import transformers
 from transformers import TokenizersBackend
 
 from vllm_fasttok.core.engine import Engine
@@ -33,19 +32,6 @@ _HANDLES = (
     tokenizers.processors.PostProcessor,
     tokenizers.decoders.Decoder,
 )
-
-
-class AutoTokenizer:
-    """transformers' AutoTokenizer, with each tokenizer that it loads accelerated."""
-
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, *inputs: Any, **kwargs: Any) -> Any:
-        load = transformers.AutoTokenizer.from_pretrained
-        return accelerate_in_place(load(pretrained_model_name_or_path, *inputs, **kwargs))
-
-    @staticmethod
-    def register(*args: Any, **kwargs: Any) -> None:
-        transformers.AutoTokenizer.register(*args, **kwargs)
 
 
 def accelerate(tokenizer: T) -> T:

@@ -48,7 +48,7 @@ class Pipeline:
         self.settled: Snapshot | None = None  # set while it needs no check
         self.unapplied: Settings | None = None
         self.why_stock = ""
-        self._backend = weakref.ref(backend)
+        self._backend: Any = weakref.ref(backend)
         self._model: Any = None
         self._options: tuple[Any, ...] = ()
         self._stages: Stages = ()
@@ -110,7 +110,7 @@ class Pipeline:
             return getattr(Tokenizer, method)(self._backend(), *args, **kwargs)
 
     def _notice_edits(self) -> None:
-        backend: Any = self._backend()
+        backend = self._backend()
         is_known = self.watched < EVERYTHING and self._model is not None and self._added is not None
         if is_known and stage_json(backend.post_processor) == self._stages[_TEMPLATE_STAGE]:
             return
@@ -156,7 +156,7 @@ class _Edit:
         return self._pipeline.edit(self._method, self._keeps_model, args, kwargs)
 
 
-def attach_pipeline(backend: Tokenizer) -> Pipeline:
+def attach_pipeline(backend: Any) -> Pipeline:
     if "_fasttok" not in vars(backend):
         backend._fasttok = Pipeline(backend)
     return backend._fasttok

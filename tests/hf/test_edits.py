@@ -1,0 +1,225 @@
+"""However the pipeline is edited, stale tables never answer."""
+
+import copy
+import json
+
+import pytest
+from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers, processors, trainers
+
+from tests.hf.support import TEXT, both, natively
+from vllm_fasttok.hf import accelerate, describe, engine_of, fallbacks, snapshot
+
+PROBE = f"{TEXT} zebrafish Zebrafish hello"
+
+
+def answers(tokenizer, text=PROBE):
+    result = tokenizer(text, return_offsets_mapping=True)
+    ids = result.input_ids
+    return result, tokenizer.decode(ids), tokenizer.decode(ids, skip_special_tokens=True)
+
+
+def swap_two_ids(backend):
+    """Another model of the same kind, size and options."""
+    state = json.loads(backend.to_str())["model"]
+    vocab = state["vocab"]
+    if state["type"] == "Unigram":
+        at = backend.token_to_id("▁and")
+        vocab[at], vocab[at + 1] = vocab[at + 1], vocab[at]
+    else:
+        vocab[","], vocab["!"] = vocab["!"], vocab[","]
+    model = type(backend.model)()
+    model.__setstate__(json.dumps(state).encode())
+    backend.model = model
+
+
+def replace_whole(backend):
+    state = json.loads(backend.to_str())
+    state["normalizer"] = None
+    backend.__setstate__(json.dumps(state).encode())
+
+
+BACKEND_EDITS = {
+    "add_tokens": lambda backend: backend.add_tokens(["zebrafish"]),
+    "add_special_tokens": lambda backend: backend.add_special_tokens(["hello"]),
+    "normalizer": lambda backend: setattr(backend, "normalizer", normalizers.NFC()),
+    "pre_tokenizer": lambda backend: setattr(backend, "pre_tokenizer", pre_tokenizers.WhitespaceSplit()),
+    "post_processor": lambda backend: setattr(backend, "post_processor", None),
+    "decoder": lambda backend: setattr(backend, "decoder", decoders.WordPiece(prefix="@@")),
+    "model": swap_two_ids,
+    "model option": lambda backend: setattr(backend.model, "max_input_chars_per_word", 4),
+    "state": replace_whole,
+}
+
+
+@pytest.mark.parametrize("edit", BACKEND_EDITS.values(), ids=BACKEND_EDITS)
+def test_edit_through_a_kept_handle(edit):
+    stock, fast = both("bert-uncased")
+    handle = fast.backend_tokenizer
+    before = answers(fast)
+    edit(handle)
+    edit(stock.backend_tokenizer)
+    with natively():
+        assert answers(fast) == answers(stock) != before
+
+
+@pytest.mark.parametrize("family", ["gpt2", "t5"])
+def test_replaced_model_of_each_kind(family):
+    stock, fast = both(family)
+    text, handle = PROBE * 30, fast._tokenizer
+    before = fast(text)
+    swap_two_ids(handle)
+    swap_two_ids(stock.backend_tokenizer)
+    with natively():
+        assert fast(text) == stock(text) != before
+    assert handle.to_str() == stock.backend_tokenizer.to_str()  # looking for the edit left no trace
+
+
+def test_edit_through_a_stage_that_outlived_the_handle():
+    stock, fast = both("bert-uncased")
+    stages = [(tokenizer.backend_tokenizer.normalizer, tokenizer.decoder) for tokenizer in (stock, fast)]
+    before = answers(fast)
+    for normalizer, decoder in stages:
+        normalizer.lowercase, decoder.cleanup = False, False
+    with natively():
+        assert answers(fast) == answers(stock) != before
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda tokenizer: tokenizer.add_tokens(["zebrafish", AddedToken("there", lstrip=True)]),
+        lambda tokenizer: tokenizer.add_special_tokens({"pad_token": "hello"}),
+        lambda tokenizer: setattr(tokenizer, "add_bos_token", True),
+    ],
+)
+def test_edit_through_a_shallow_copy(edit):
+    stock, fast = both("smollm2")
+    before = answers(fast)
+    edit(copy.copy(fast))
+    edit(stock)
+    with natively():
+        assert answers(fast) == answers(stock) != before
+
+
+def test_new_backend():
+    stock, fast = both("bert-uncased")
+    answers(fast)
+    for tokenizer in (stock, fast):
+        tokenizer._tokenizer = both("gpt2")[0].backend_tokenizer
+    with natively():
+        assert answers(fast) == answers(stock)
+
+
+def test_training_in_place():
+    _, fast = both("bert-uncased")
+    before = fast.encode(PROBE)
+    backend = fast.backend_tokenizer
+    trainer = trainers.WordPieceTrainer(vocab_size=80, special_tokens=["[UNK]"], show_progress=False)
+    backend.train_from_iterator([PROBE], trainer)
+    assert fast.encode(PROBE) == backend.encode(PROBE).ids != before
+
+
+def test_token_that_was_once_special():
+    stock, fast = both("bert-uncased")
+    for tokenizer in (stock, fast):
+        tokenizer.add_tokens(["zebrafish"], special_tokens=True)
+        tokenizer.add_tokens(["zebrafish"])
+    for tokenizer in (fast, accelerate(stock)):
+        assert answers(tokenizer) == answers(stock)
+        assert tokenizer(PROBE, split_special_tokens=True) == stock(PROBE, split_special_tokens=True)
+
+
+def test_added_token_from_before_a_normalizer_edit():
+    stock, fast = both("bert-uncased")
+    for tokenizer in (stock, fast):
+        tokenizer.add_tokens(["Zebrafish"])
+        tokenizer.backend_tokenizer.normalizer.lowercase = False  # stock goes on matching "zebrafish"
+    assert answers(fast) == answers(stock)
+
+
+def test_python_stage_goes_to_stock_and_back(caplog):
+    class Shouting:
+        def normalize(self, text):
+            text.uppercase()
+
+    stock, fast = both("gpt2")
+    for tokenizer in (stock, fast):
+        tokenizer.backend_tokenizer.normalizer = normalizers.Normalizer.custom(Shouting())
+    assert answers(fast) == answers(stock)
+    assert describe(fast) == "stock: a stage written in Python"
+    assert len(caplog.records) == 1
+    assert accelerate(stock) is stock
+    for tokenizer in (stock, fast):
+        tokenizer.backend_tokenizer.normalizer = None
+    with natively():
+        assert answers(fast) == answers(stock)
+
+
+@pytest.mark.parametrize(("family", "option"), [("gpt2", "dropout"), ("t5", "alpha")])
+def test_sampling_stays_random(family, option):
+    _, fast = both(family)
+    assert engine_of(fast)
+    setattr(fast.backend_tokenizer.model, option, 0.2)
+    assert engine_of(fast) is None
+    assert len({tuple(fast.encode(f"{TEXT} internationalisation " * 20)) for _ in range(5)}) > 1
+
+
+def test_word_level_model_is_right():
+    stock, fast = both("bert-uncased")
+    for tokenizer in (stock, fast):
+        tokenizer.backend_tokenizer.model = models.WordLevel(stock.get_vocab(), "[UNK]")
+    assert answers(fast) == answers(stock)
+
+
+@pytest.fixture
+def compiles(monkeypatch):
+    seen, load_engine = [], snapshot.load_engine
+    monkeypatch.setattr(snapshot, "load_engine", lambda backend: seen.append(None) or load_engine(backend))
+    return seen
+
+
+def test_compiling_waits_for_the_first_call_and_for_real_edits(compiles):
+    _, fast = both("bert-uncased")
+    assert (len(fast), fast.pad_token_id, len(compiles)) == (30522, 0, 0)
+    for _ in range(3):
+        fast.add_tokens(["[SEP]"], special_tokens=True)
+        fast.backend_tokenizer.to_str()
+        with natively():
+            fast(TEXT)
+    assert len(compiles) == 1
+
+
+def test_switching_between_templates_compiles_each_once(compiles):
+    stock, fast = both("bert-uncased")
+    for template in ["$A [SEP]", "[CLS] $A"] * 10:
+        for tokenizer in (stock, fast):
+            tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
+                template, special_tokens=[("[CLS]", 101), ("[SEP]", 102)]
+            )
+        with natively():
+            assert fast(TEXT) == stock(TEXT)
+    assert len(compiles) == 2
+
+
+def test_editing_before_every_call_does_not_compile_every_time(compiles):
+    stock, fast = both("bert-uncased")
+    for number in range(100):
+        for tokenizer in (stock, fast):
+            tokenizer.add_tokens([f"word{number}"])
+        assert fast(f"a word{number}") == stock(f"a word{number}")
+    assert len(compiles) < 30
+    assert engine_of(fast)
+
+
+def test_reading_does_not_start_the_checks():
+    """Once checks start, T5's short calls go to stock, which is cheaper than comparing its character map."""
+    stock, fast = both("t5")
+    fast(TEXT)
+    fast.convert_tokens_to_string(fast.tokenize(TEXT))
+    fast([TEXT.split()], is_split_into_words=True)
+    assert repr(fast) == repr(stock) and fast.get_vocab() == stock.get_vocab()
+    with natively():
+        fast(TEXT)
+    before = fallbacks().get("short call", 0)
+    assert fast.backend_tokenizer and fast(TEXT) == stock(TEXT)
+    assert fallbacks()["short call"] == before + 1
