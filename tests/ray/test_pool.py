@@ -202,3 +202,14 @@ def test_a_killed_server_leaves_nothing_behind():
             server.kill()
     wait_until(lambda: not any(map(is_running, started)), 30)
     assert not folder.exists()
+
+
+def test_a_worker_that_cannot_be_built_closes_the_pool(caplog, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    pool = ActorPool(lambda: int("no model"), 1)
+    pool.start()
+    wait_until(lambda: "could not load" in caplog.text)
+    assert "no model" in caplog.text
+    with pytest.raises(PoolUnavailable):
+        call(pool, "pid")
+    pool.close()

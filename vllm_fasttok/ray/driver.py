@@ -4,6 +4,7 @@ The server is never a driver itself: ray.init changes the environment and the SI
 driver whose cluster has gone.
 """
 
+import logging
 import os
 import shutil
 import signal
@@ -11,8 +12,10 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 SOCKET = "pool"
+STOP = signal.SIGHUP  # on SIGTERM, Ray prints a stack trace into the server's log
 SHUTDOWN_SECONDS = 10
 
 
@@ -33,6 +36,8 @@ def private_head_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     return without_ray_settings() | {
         "HOME": str(home),
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME")
+        or str(Path.home() / ".cache"),  # models stay found
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_memory_monitor_refresh_ms": "0",  # a full machine is no reason to end small actors
@@ -66,7 +71,7 @@ def _run_actors(folder: Path, size: int, cluster: str) -> None:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    head = {
+    head: dict[str, Any] = {
         "num_cpus": 0,
         "num_gpus": 0,
         "resources": {"TPU": 0},  # describing a TPU asks a metadata address
@@ -75,11 +80,13 @@ def _run_actors(folder: Path, size: int, cluster: str) -> None:
         "_temp_dir": str(folder),
     }
     try:
-        ray.init(cluster or "local", logging_level="error", log_to_driver=False, **({} if cluster else head))
+        ray.init(
+            cluster or "local", logging_level=logging.ERROR, log_to_driver=False, **({} if cluster else head)
+        )
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         # `serve` never returns, so Ray's retry of it is what brings a restarted actor back to the pool.
-        remote = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, scheduling_strategy=here)
-        actors = [remote(FasttokActor).remote() for _ in range(size)]
+        kind: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(FasttokActor)
+        actors = [kind.options(scheduling_strategy=here).remote() for _ in range(size)]
         ray.get([actor.serve.remote(sys.path, str(folder / SOCKET), i) for i, actor in enumerate(actors)])
     finally:
         ray.shutdown(wait_for_processes=True)
@@ -94,13 +101,13 @@ def _follow(server: int, folder: Path) -> None:
     # Polled, because a pipe would be held open by the server's forked children.
     while os.getppid() == server:
         time.sleep(0.5)
-    os.kill(os.getpid(), signal.SIGTERM)
+    os.kill(os.getpid(), STOP)
     time.sleep(SHUTDOWN_SECONDS)
     _leave_nothing(folder)
 
 
 def _main(folder: Path, size: int, server: int, cluster: str) -> None:
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(STOP, lambda *_: sys.exit())
     threading.Thread(target=_follow, args=(server, folder), daemon=True).start()
     try:
         _run_actors(folder, size, cluster)

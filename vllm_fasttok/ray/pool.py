@@ -167,7 +167,7 @@ class ActorPool:
                     await asyncio.wait_for(self._stop.wait(), 0.5)
         finally:
             server.close()
-            child.terminate()
+            child.send_signal(driver.STOP)
             for link in self._links.values():
                 link.writer.transport.abort()
             deadline = time.monotonic() + driver.SHUTDOWN_SECONDS

@@ -1,0 +1,212 @@
+"""Tokenize and Detokenize, for Dataset.map_batches. Their results are those of the model's AutoTokenizer."""
+
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from vllm_fasttok import arrow
+from vllm_fasttok.core.engine import Engine, Options
+from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.hf import AutoTokenizer, engine_of
+from vllm_fasttok.hf.loading import _pipeline_of
+from vllm_fasttok.ray.columns import ColumnStage, Errors, all_rows, each_row, expect
+
+_SEQUENCES = (list, tuple, np.ndarray)
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where a stage's tokenizer comes from. A stage that Ray copies to tasks loads it once a process."""
+
+    model: Any = field(compare=False)
+    options: Mapping[str, Any] = field(compare=False)
+    identity: uuid.UUID = field(default_factory=uuid.uuid4)
+
+
+class _Loaded:
+    """A tokenizer, and its engine for each direction in which transformers adds nothing to the result."""
+
+    def __init__(self, source: _Source) -> None:
+        self.tokenizer = AutoTokenizer.from_pretrained(source.model, **source.options)
+
+    @cached_property
+    def encoder(self) -> Engine | None:
+        tokenizer = self.tokenizer
+        engine = engine_of(tokenizer)
+        is_plain = engine and tokenizer._has_plain_encode and not tokenizer._has_own_conversion
+        return engine if is_plain and not tokenizer.split_special_tokens else None
+
+    @cached_property
+    def decoder(self) -> Engine | None:
+        tokenizer = self.tokenizer
+        snapshot = _pipeline_of(tokenizer).current() if engine_of(tokenizer) else None
+        if snapshot is None or snapshot.has_history or tokenizer.clean_up_tokenization_spaces:
+            return None
+        return snapshot.engine if tokenizer._has_plain_decode else None
+
+
+_load = lru_cache(maxsize=8)(_Loaded)
+
+
+class Tokenize(ColumnStage):
+    """Adds the ids of `prompt`, or else of `messages` through the chat template.
+
+    Name one of prompt_column and messages_column to read that column. By default a prompt gets the model's
+    special tokens and a chat does not, since its template has written them. A bad row raises ValueError,
+    unless error_column is given: then its ids are null and that column says why.
+    """
+
+    output_type = arrow.IDS
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        prompt_column: str | None = None,
+        messages_column: str | None = None,
+        output_column: str = "tokenized_prompt",
+        error_column: str | None = None,
+        max_length: int | None = None,
+        truncation_side: Literal["left", "right"] | None = None,
+        add_special_tokens: bool | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        tokenizer_kwargs: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(output_column, error_column)
+        if prompt_column and messages_column:
+            raise ValueError("give prompt_column or messages_column, not both")
+        if max_length is not None and (not isinstance(max_length, int) or max_length < 1):
+            raise ValueError(f"max_length must be a whole number of at least 1, not {max_length!r}")
+        named = prompt_column or messages_column
+        self._is_chat = {named: bool(messages_column)} if named else {"prompt": False, "messages": True}
+        self._max_length = max_length
+        self._add_special_tokens = add_special_tokens
+        template = dict(chat_template_kwargs or {})
+        self._template = {"add_generation_prompt": not template.get("continue_final_message"), **template}
+        side = {"truncation_side": truncation_side} if truncation_side else {}
+        self._source = _Source(model, {**(tokenizer_kwargs or {}), **side})
+        _load(self._source)
+
+    def input_columns(self) -> list[str]:
+        return list(self._is_chat)
+
+    def process(self, name: str, values: Any, errors: Errors) -> pa.Array:
+        is_chat = self._is_chat[name]
+        if is_chat:
+            if "chat_template" not in self._template:  # a missing template is no row's fault
+                _load(self._source).tokenizer.get_chat_template(tools=self._template.get("tools"))
+            texts = pa.array(each_row(self._render, values, b"", errors), pa.large_string())
+        elif isinstance(values, pa.ChunkedArray) and arrow.is_text(values.type) and not values.null_count:
+            texts = arrow.as_texts(values)
+        else:
+            texts = pa.array(each_row(_text, values, b"", errors), pa.large_string())
+        special = not is_chat if self._add_special_tokens is None else self._add_special_tokens
+        return all_rows(partial(self._encode, add_special_tokens=special), texts, self.output_type, errors)
+
+    def _render(self, messages: Any) -> bytes:
+        expect(messages, _SEQUENCES, "a list of messages")
+        for message in messages:
+            expect(message, dict, "a message")
+        chat = [_without_nulls(message, keep="content") for message in messages]
+        return _text(
+            _load(self._source).tokenizer.apply_chat_template(chat, tokenize=False, **self._template)
+        )
+
+    def _encode(self, texts: pa.LargeStringArray, add_special_tokens: bool) -> pa.ListArray:
+        loaded, limit = _load(self._source), self._max_length
+        if loaded.encoder:
+            left = loaded.tokenizer.truncation_side == "left"
+            options = Options(add_special_tokens=add_special_tokens, max_length=limit, truncate_left=left)
+            with suppress(Declined):
+                return arrow.id_lists(loaded.encoder.encode_utf8(*arrow.utf8_of(texts), options))
+        encoded = loaded.tokenizer(
+            texts.to_pylist(),
+            add_special_tokens=add_special_tokens,
+            truncation=limit is not None,
+            max_length=limit,
+            return_attention_mask=False,
+            return_token_type_ids=False,
+        )
+        return pa.array(encoded["input_ids"], self.output_type)
+
+
+class Detokenize(ColumnStage):
+    """Adds the text of each row of ids. A bad row is treated as in Tokenize."""
+
+    output_type = pa.string()
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        input_column: str = "generated_tokens",
+        output_column: str = "generated_text",
+        error_column: str | None = None,
+        skip_special_tokens: bool = True,
+        tokenizer_kwargs: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(output_column, error_column)
+        self._input_column = input_column
+        self._skip_special_tokens = bool(skip_special_tokens)
+        self._source = _Source(model, dict(tokenizer_kwargs or {}))
+        _load(self._source)
+
+    def input_columns(self) -> list[str]:
+        return [self._input_column]
+
+    def process(self, name: str, values: Any, errors: Errors) -> pa.Array:
+        if _is_whole_id_lists(values):
+            rows = values.cast(pa.large_list(values.type.value_type)).combine_chunks()
+        else:
+            rows = pa.array(each_row(_ids, values, np.empty(0, np.int64), errors), pa.large_list(pa.int64()))
+        return all_rows(self._decode, rows, self.output_type, errors)
+
+    def _decode(self, rows: pa.LargeListArray) -> pa.StringArray:
+        loaded, skip = _load(self._source), self._skip_special_tokens
+        if loaded.decoder:
+            offsets = rows.offsets.to_numpy()
+            with suppress(Declined):
+                texts = loaded.decoder.decode_utf8(rows.flatten().to_numpy(), offsets - offsets[0], skip)
+                return arrow.texts_of(*texts).cast(self.output_type)
+        decode = partial(loaded.tokenizer.decode, skip_special_tokens=skip)
+        return pa.array(map(decode, rows.to_pylist()), self.output_type)
+
+
+def _text(value: Any) -> bytes:
+    expect(value, str, "text")
+    return value.encode()
+
+
+def _ids(value: Any) -> np.ndarray:
+    expect(value, _SEQUENCES, "a list of ids")
+    # One null id in a batch makes floats of all its ids in numpy.
+    ids = pa.array(value, pa.int64(), from_pandas=True) if len(value) else pa.array([], pa.int64())
+    if ids.null_count:
+        raise TypeError("expected an id, found null")
+    return ids.to_numpy()
+
+
+def _is_whole_id_lists(values: Any) -> bool:
+    return (
+        isinstance(values, pa.ChunkedArray)
+        and isinstance(values.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+        and pa.types.is_integer(values.type.value_type)
+        and not values.null_count
+        and not pc.list_flatten(values).null_count
+    )
+
+
+def _without_nulls(value: Any, keep: str | None = None) -> Any:
+    """Arrow gives each message every key that any message has, and templates ask which keys are there."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None or key == keep}
+    if isinstance(value, _SEQUENCES):
+        return [*map(_without_nulls, value.tolist() if isinstance(value, np.ndarray) else value)]
+    return value
