@@ -30,7 +30,7 @@ FAMILIES = (
 )
 CORPORA = ("english", "code", "multilingual")
 
-with open(ROOT / "tests/data/cases.jsonl", encoding="utf-8") as lines:
+with open(ROOT / "vllm_fasttok/cli/cases.jsonl", encoding="utf-8") as lines:
     CASES = [json.loads(line)["text"] for line in lines]
 
 wide = pytest.mark.skipif(DATA is None, reason="needs FASTTOK_TEST_DATA")

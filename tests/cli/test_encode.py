@@ -1,0 +1,251 @@
+import codecs
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tokenizers import Regex
+from tokenizers.pre_tokenizers import Sequence, Split
+
+from tests.support import CASES, folder_of, sample_texts, stock_backend
+from vllm_fasttok.cli import reading, writing
+from vllm_fasttok.core.engine import statistics
+
+GPT2 = folder_of("gpt2") / "tokenizer.json"
+TEXTS = [*CASES, "", *sample_texts(30_000)]
+LINES = ["first", " naïve 日本語 ", "a\u2028b\x85c\x0bd\x00e", '{"text": "json"}', "last"]
+stock = cache(stock_backend)
+
+
+def stock_ids(texts, family="gpt2", special=True):
+    return [row.ids for row in stock(family).encode_batch_fast(texts, add_special_tokens=special)]
+
+
+def jsonl(texts, ascii_only=False):
+    records = ({"id": number, "text": text, "meta": {"text": 1}} for number, text in enumerate(texts))
+    return "".join(json.dumps(record, ensure_ascii=ascii_only) + "\n" for record in records).encode()
+
+
+def parquet(column, **options):
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({"id": range(len(column)), "text": column}), sink, **options)
+    return sink.getvalue().to_pybytes()
+
+
+def packed(data, codec):
+    return pa.compress(data, codec, asbytes=True)
+
+
+@pytest.fixture
+def encode(command, tmp_path):
+    """The rows of ids of a file with this name and content."""
+
+    def run(name, content, *options):
+        (tmp_path / name).write_bytes(content)
+        outcome = command("encode", GPT2, tmp_path / name, "-o", tmp_path / "out.parquet", *options)
+        assert outcome.status == 0, outcome.err
+        return pq.read_table(tmp_path / "out.parquet")["input_ids"].to_pylist()
+
+    return run
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(writing, "ROW_GROUP_IDS", 500)
+
+
+FILES = {
+    "a.jsonl": jsonl(TEXTS),
+    "escaped.ndjson": jsonl(TEXTS, ascii_only=True),
+    "A.JSONL.GZ": packed(jsonl(TEXTS), "gzip"),
+    "joined.json.gz": packed(jsonl(TEXTS[:9]), "gzip") + packed(jsonl(TEXTS[9:]), "gzip"),
+    "joined.jsonl.zst": packed(jsonl(TEXTS[:9]), "zstd") + packed(jsonl(TEXTS[9:]), "zstd"),
+    "windows.jsonl": codecs.BOM_UTF8 + b"\r\n" + jsonl(TEXTS).replace(b"\n", b"\r\n \r\n").rstrip(),
+    "joined-windows.jsonl": codecs.BOM_UTF8 + jsonl(TEXTS[:9]) + codecs.BOM_UTF8 + jsonl(TEXTS[9:]),
+    "nan.jsonl": jsonl(TEXTS).replace(b'{"id": 3,', b'{"id": NaN,'),
+    "a.parquet": parquet(TEXTS, row_group_size=7),
+    "large.parquet": parquet(pa.array(TEXTS, pa.large_string())),
+    "categories.parquet": parquet(pa.array(TEXTS).dictionary_encode()),
+    "inside.parquet.gz": parquet(TEXTS, compression="gzip"),
+    "outside.parquet.zst": packed(parquet(TEXTS), "zstd"),
+}
+
+
+@pytest.mark.parametrize("block_bytes", [64, reading.BLOCK_BYTES])
+@pytest.mark.parametrize("name", FILES)
+def test_each_kind_of_file_gives_stocks_ids_natively(encode, name, block_bytes, monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK_BYTES", block_bytes)
+    before = statistics()["tokens"]
+    assert encode(name, FILES[name]) == (expected := stock_ids(TEXTS))
+    assert statistics()["tokens"] - before >= sum(map(len, expected))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\n\n", "\r\n \t\r\n"])
+@pytest.mark.parametrize(("start", "ends"), [("", True), ("\ufeff", False)])
+def test_lines_as_people_save_them(encode, newline, start, ends):
+    content = (start + newline.join(LINES) + newline * ends).encode()
+    assert encode("a.txt", content) == encode("a.txt.gz", packed(content, "gzip")) == stock_ids(LINES)
+
+
+@pytest.mark.parametrize("separator", ["\n", "\n\n", "aba", "é\n"])
+def test_documents_do_not_depend_on_where_blocks_end(encode, separator, monkeypatch):
+    text = "".join(random.Random(0).choices(["a", "b", "é", "\n", "\n", " "], k=300))
+    expected = stock_ids([piece for piece in text.split(separator) if piece.strip()])
+    for block_bytes in (1, 2, 3, 7):
+        monkeypatch.setattr(reading, "BLOCK_BYTES", block_bytes)
+        content = text.replace("\n", "\r\n").encode()
+        assert encode("a.txt", content, "--separator", separator.replace("\n", r"\n")) == expected
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
+def test_an_empty_file_gives_no_rows(encode, name):
+    assert encode(name, parquet([]) if name == "a.parquet" else b"") == []
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("special", [True, False])
+def test_many_files_to_npy_in_order(command, tmp_path, special):
+    files = [tmp_path / "z.jsonl", tmp_path / "a.txt", tmp_path / "m.parquet"]
+    for path, content in zip(files, (jsonl(TEXTS), "\n".join(LINES).encode(), parquet(CASES)), strict=True):
+        path.write_bytes(content)
+    model = folder_of("bert-uncased") / "tokenizer.json"
+    options = [] if special else ["--no-special-tokens"]
+    assert command("encode", model, files[0], "-o", tmp_path / "out.npy", *options, *files[1:]).status == 0
+    ids, offsets = np.load(tmp_path / "out.npy", mmap_mode="r"), np.load(tmp_path / "out.offsets.npy")
+    assert (ids.dtype, offsets.dtype, offsets[-1]) == (np.uint32, np.int64, len(ids))
+    rows = [ids[start:end].tolist() for start, end in pairwise(offsets)]
+    assert rows == stock_ids([*TEXTS, *LINES, *CASES], "bert-uncased", special)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_folder_as_model_and_named_columns(command, tmp_path):
+    (tmp_path / "in").write_bytes(jsonl(TEXTS).replace(b'"text"', b'"body"'))
+    options = ["--format", "jsonl", "--column", "body", "--output-column", "ids", "-q"]
+    assert command("encode", GPT2.parent, tmp_path / "in", "-o", tmp_path / "o.parquet", *options) == (
+        0,
+        "",
+        "",
+    )
+    assert pq.read_table(tmp_path / "o.parquet").to_pydict() == {"ids": stock_ids(TEXTS)}
+
+
+def test_a_model_on_stock_gives_stocks_ids(command, tmp_path):
+    backend = stock_backend("gpt2")
+    backend.pre_tokenizer = Sequence([Split(Regex(r"(a|e)+\b(?=\s)"), "isolated"), backend.pre_tokenizer])
+    backend.save(str(model := tmp_path / "tokenizer.json"))
+    (tmp_path / "a.jsonl").write_bytes(jsonl(TEXTS))
+    before = statistics()["tokens"]
+    assert command("encode", model, tmp_path / "a.jsonl", "-o", tmp_path / "out.parquet").status == 0
+    assert statistics()["tokens"] == before
+    rows = pq.read_table(tmp_path / "out.parquet")["input_ids"].to_pylist()
+    assert rows == [row.ids for row in backend.encode_batch(TEXTS)]
+
+
+GOOD = b'{"text": "fine"}\r\n\n' * 20
+BAD_FILES = [
+    ("a.jsonl", GOOD + b'{"text": "cut\n' + GOOD, "line 41: not one JSON object"),
+    ("a.jsonl", GOOD + b'{"text": "cut"', "line 41: not one JSON object"),
+    ("a.jsonl", GOOD + b'{"text": null}\n', "line 41: 'text' is null"),
+    ("a.jsonl", GOOD + b'{"text": 5}\n', "line 41: 'text' is a number"),
+    ("a.jsonl", GOOD + b'{"body": "a"}\n', "line 41: no key 'text'; name one of ['body']"),
+    ("a.jsonl", GOOD + b'{"text": "\xe9"}\n', "line 41: not UTF-8"),
+    ("a.jsonl", GOOD + b'{"text": "\\udc00"}\n', "line 41: 'text' holds half of a surrogate pair"),
+    ("a.jsonl", b"null\n" + GOOD, "line 1: null, not a JSON object"),
+    ("a.json", b'[{"text": "a"}]', "line 1: a list, not a JSON object"),
+    ("a.txt", GOOD + b"caf\xe9\n", "line 41: not UTF-8"),
+    ("a.txt", "utf-16".encode("utf-16"), "line 1: not UTF-8"),
+    ("a.txt.gz", packed(GOOD * 50, "gzip")[:-12], "Truncated"),
+    ("a.txt.zst", packed(GOOD * 50, "zstd")[:-3], "Truncated"),
+    ("a.parquet", parquet(["a"] * 600 + [None]), "row 601: 'text' is null"),
+    ("a.parquet", parquet(pa.array([b"a", b"\xff"]).view(pa.string())), "row 2: 'text' is not UTF-8"),
+    ("a.parquet", parquet([1]), "column 'text' is int64, not text"),
+    ("a.parquet", GOOD, "Parquet"),
+]
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(("name", "content", "message"), BAD_FILES, ids=[case[2] for case in BAD_FILES])
+def test_a_bad_file_is_named_and_the_old_output_stays(command, tmp_path, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    for output in (tmp_path / "out.parquet", tmp_path / "out.npy"):
+        output.write_text("old")
+        before = set(tmp_path.iterdir())
+        status, _, err = command("encode", GPT2, tmp_path / name, "-o", output)
+        assert status == 2
+        assert str(tmp_path / name) in err
+        assert message in err
+        assert (output.read_text(), set(tmp_path.iterdir())) == ("old", before)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_document_past_the_limit_is_refused(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_DOCUMENT_BYTES", 1000)
+    (tmp_path / "a.txt").write_text("short\n" + "x" * 10_000)
+    outcome = command("encode", GPT2, tmp_path / "a.txt", "-o", tmp_path / "out.npy")
+    assert (outcome.status, "line 2: a document is larger" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([GPT2, "a.parquet", "-o", "./a.parquet"], "is an input too"),
+        ([GPT2, "a.parquet", "-o", "out.csv"], "must end in .parquet or .npy"),
+        ([GPT2, "a.parquet", "-o", "nowhere/out.npy"], "no such folder"),
+        ([GPT2, "a.parquet", "missing.txt", "-o", "out.npy"], "missing.txt: no such file"),
+        ([GPT2, ".", "-o", "out.npy"], "is a folder"),
+        ([GPT2, "a.parquet", "-o", "out.npy", "--column", "body"], "name one of ['id', 'text']"),
+        (["./a.parquet", "a.parquet", "-o", "out.npy"], "cannot load ./a.parquet"),
+        (
+            [folder_of("t5") / "tokenizer.json", "a.parquet", "-o", "out.npy", "--device", "cuda"],
+            "--device cuda",
+        ),
+    ],
+)
+def test_bad_arguments(command, tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.parquet").write_bytes(content := parquet(LINES))
+    status, _, err = command("encode", *arguments)
+    assert status == 2
+    assert message in err
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.parquet": content}
+
+
+def test_a_terminated_run_leaves_nothing(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    arguments = [sys.executable, "-m", "vllm_fasttok.cli", "encode", GPT2, pipe, "-o", tmp_path / "out.npy"]
+    with subprocess.Popen(arguments) as process, open(pipe, "wb", buffering=0) as feed:
+        feed.write(b"a line\n" * 1_000_000)
+        assert len(list(tmp_path.iterdir())) == 2
+        process.terminate()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert list(tmp_path.iterdir()) == [pipe]
+
+
+def test_reading_keeps_only_a_few_blocks_ahead_of_writing(encode, monkeypatch):
+    counts, leads = {"read": 0, "written": 0}, []
+    cut, id_lists = reading._Stream.cut, writing.arrow.id_lists
+
+    def counted(name, call):
+        def count(*arguments):
+            counts[name] += 1
+            leads.append(counts["read"] - counts["written"])
+            return call(*arguments)
+
+        return count
+
+    monkeypatch.setenv("FASTTOK_THREADS", "2")
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(reading._Stream, "cut", counted("read", cut))
+    monkeypatch.setattr(writing.arrow, "id_lists", counted("written", id_lists))
+    encode("a.jsonl", GOOD * 50)
+    assert counts["read"] > 200
+    assert max(leads) <= 4

@@ -1,0 +1,2 @@
+class CommandError(Exception):
+    """The user can mend this. The message is printed without a traceback."""
