@@ -9,11 +9,13 @@
 #include "models/model.h"
 #include "simd/dispatch.h"
 
-enum { FT_WORD_BATCH = 1024, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
+enum { FT_WORD_BATCH = 4096, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
+
+typedef uint32_t ft_quad __attribute__((vector_size(16), aligned(4)));
 
 // Up to four ids, with their count in the last byte; or FT_SPILLED there, and a pointer.
 typedef union {
-    uint32_t ids[FT_INLINE_IDS];
+    ft_quad ids;
     struct {
         const void *data;
         uint32_t count;
@@ -62,10 +64,9 @@ FT_DECLARE_KERNEL(ft_status, ft_look_up_words,
 
 // Writes the value's ids, and up to eight in any case. Returns their end.
 FT_INLINE uint32_t *ft_put_ids(const ft_word_value *value, uint32_t *out) {
-    typedef uint32_t quad __attribute__((vector_size(16), aligned(4)));
     size_t count = value->tag;
     if (FT_LIKELY(count != FT_SPILLED)) {
-        *(quad *)out = *(const quad *)value & (quad){~0u, ~0u, ~0u, 0xFFFFFF};
+        *(ft_quad *)out = value->ids & (ft_quad){~0u, ~0u, ~0u, 0xFFFFFF};
         return out + count;
     }
     for (size_t i = 0; i < value->count; i += 8)

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "simd/vector.h"
 
-enum { LONGEST_KEY = 15, LONGEST_CACHED = 128 };
+enum { LONGEST_KEY = 15, LONGEST_CACHED = 128, PREFETCH_DISTANCE = 32 };
 
 typedef struct {
     ft_word_value value;
@@ -17,6 +17,9 @@ typedef struct {
     ft_word_value values[FT_WORD_BATCH];
     ft_word_slot *buckets[FT_WORD_BATCH];
     uint16_t misses[FT_WORD_BATCH + 1], long_words[FT_WORD_BATCH + 1];
+    uint16_t first_miss[FT_WORD_BATCH]; // by a few bits of the bucket's address
+    uint16_t repeats[FT_WORD_BATCH],
+        originals[FT_WORD_BATCH]; // misses that equal an earlier one, and that one
     ft_word words[FT_WORD_BATCH];
 } lookups;
 
@@ -32,20 +35,17 @@ static const uint64_t key_shapes[LONGEST_KEY + 2][4] = {
 
 FT_INLINE ft_word_slot *bucket_of(ft_word_slot *slots, size_t table_size, uint64_t hash) {
     ft_word_slot *bucket = (ft_word_slot *)((uint8_t *)slots + (hash & (table_size - 64)));
-    __builtin_prefetch(bucket, 0, 2);
+    __builtin_prefetch(bucket);
     return bucket;
 }
 
-static void make_keys(const ft_word_cache *cache, const ft_word_batch *batch, lookups *restrict all) {
-    const uint64_t secret[2] = {ft_hash_key[0], ft_hash_key[1]};
-    for (size_t i = 0; i < batch->count; i++) {
-        const uint8_t *word = batch->text + batch->starts[i];
-        const uint64_t *shape = key_shapes[FT_MIN(batch->ends[i] - batch->starts[i], LONGEST_KEY + 1)];
-        uint64_t low = all->keys[i][0] = ft_load64(word) & shape[0];
-        uint64_t high = all->keys[i][1] = (ft_load64(word + 8) & shape[1]) | shape[2];
-        all->buckets[i] =
-            bucket_of(cache->slots, cache->table_size, ft_fold(low ^ secret[0], high ^ secret[1]));
-    }
+FT_INLINE void make_key(const ft_word_cache *cache, const ft_word_batch *batch, const uint64_t *secret,
+                        lookups *all, size_t i) {
+    const uint8_t *word = batch->text + batch->starts[i];
+    const uint64_t *shape = key_shapes[FT_MIN(batch->ends[i] - batch->starts[i], LONGEST_KEY + 1)];
+    uint64_t low = all->keys[i][0] = ft_load64(word) & shape[0];
+    uint64_t high = all->keys[i][1] = (ft_load64(word + 8) & shape[1]) | shape[2];
+    all->buckets[i] = bucket_of(cache->slots, cache->table_size, ft_fold(low ^ secret[0], high ^ secret[1]));
 }
 
 // Copies the value of the slot that may hold word i, and returns whether it does not.
@@ -54,6 +54,24 @@ FT_INLINE bool probe(lookups *all, size_t i) {
     slot += slot[1].key[0] == all->keys[i][0];
     all->values[i] = slot->value;
     return (slot->key[0] ^ all->keys[i][0]) | (slot->key[1] ^ all->keys[i][1]);
+}
+
+// Returns the number of misses. The copies keep the loop's invariants in registers.
+static __attribute__((noinline)) size_t find_short_words(ft_word_cache cache, ft_word_batch batch,
+                                                         lookups *restrict all) {
+    const uint64_t secret[2] = {ft_hash_key[0], ft_hash_key[1]};
+    size_t ahead = FT_MIN(batch.count, PREFETCH_DISTANCE), i = 0, miss_count = 0;
+    for (size_t first = 0; first < ahead; first++) make_key(&cache, &batch, secret, all, first);
+    for (; i + PREFETCH_DISTANCE < batch.count; i++) {
+        make_key(&cache, &batch, secret, all, i + PREFETCH_DISTANCE);
+        all->misses[miss_count] = i;
+        miss_count += probe(all, i);
+    }
+    for (; i < batch.count; i++) {
+        all->misses[miss_count] = i;
+        miss_count += probe(all, i);
+    }
+    return miss_count;
 }
 
 FT_INLINE uint32_t length_of(const ft_word_batch *batch, size_t i) {
@@ -92,16 +110,15 @@ static size_t find_long_words(const ft_word_cache *cache, const ft_word_batch *b
     return left;
 }
 
-FT_INLINE ft_word_value spilled(const void *data, uint32_t count) {
-    return (ft_word_value){.data = data, .count = count, .tag = FT_SPILLED};
+// Values are made in a register: one put together in memory would stall the read of it.
+FT_INLINE ft_quad spilled(const void *data, uint32_t count) {
+    return (ft_quad){(uintptr_t)data, (uint64_t)(uintptr_t)data >> 32, count, (uint32_t)FT_SPILLED << 24};
 }
 
-FT_INLINE ft_word_value value_of(const ft_word *word) {
-    typedef uint32_t quad __attribute__((vector_size(16), aligned(4)));
+FT_INLINE ft_quad value_of(const ft_word *word) {
     if (word->count > FT_INLINE_IDS) return spilled(word->ids, word->count);
-    quad ids =
-        (*(const quad *)word->ids & (quad){~0u, ~0u, ~0u, 0xFFFFFF}) | (quad){0, 0, 0, word->count << 24};
-    return *(ft_word_value *)&ids;
+    return (*(const ft_quad *)word->ids & (ft_quad){~0u, ~0u, ~0u, 0xFFFFFF}) |
+           (ft_quad){0, 0, 0, word->count << 24};
 }
 
 // Copies in steps of 32 bytes, for which the arena has slack.
@@ -124,8 +141,8 @@ static void empty_arena(ft_word_cache *cache) {
     cache->arena_used = 0;
 }
 
-FT_INLINE void remember(ft_word_cache *cache, const lookups *all, size_t i, const ft_word *word) {
-    ft_word_value value = all->values[i];
+FT_INLINE void remember(ft_word_cache *cache, const lookups *all, size_t i, const ft_word *word,
+                        ft_quad value) {
     if (word->length > LONGEST_KEY || word->count > FT_INLINE_IDS) {
         if (word->length > LONGEST_CACHED || arena_is_full(cache)) return;
         long_entry *entry = NULL;
@@ -135,14 +152,40 @@ FT_INLINE void remember(ft_word_cache *cache, const lookups *all, size_t i, cons
             put_in_arena(cache, word->bytes, word->length);
         }
         if (word->count > FT_INLINE_IDS)
-            value.data = put_in_arena(cache, word->ids, word->count * sizeof(uint32_t));
-        if (entry) entry->value = value, value = spilled(entry, 0);
+            value = spilled(put_in_arena(cache, word->ids, word->count * sizeof(uint32_t)), word->count);
+        if (entry) entry->value.ids = value, value = spilled(entry, 0);
     }
     // The second slot is tried first, so it must not hide the first by starting with the same eight bytes.
     ft_word_slot *bucket = all->buckets[i];
-    bucket[1] = bucket[bucket[0].key[0] == all->keys[i][0]];
-    bucket[0] = (ft_word_slot){{all->keys[i][0], all->keys[i][1]}, value};
-    if (FT_UNLIKELY(bucket[1].key[0] == all->keys[i][0])) bucket[1] = bucket[0];
+    const uint64_t *key = all->keys[i];
+    if (FT_LIKELY(bucket[0].key[0] != key[0]))
+        bucket[1] = bucket[0];
+    else if (bucket[1].key[0] == key[0])
+        bucket[1] = (ft_word_slot){0};
+    bucket[0].key[0] = key[0];
+    bucket[0].key[1] = key[1];
+    bucket[0].value.ids = value;
+}
+
+// A new name often recurs within its batch. Returns how many distinct misses are left. The table is never
+// cleared, since an entry counts only if it names a miss of this batch with the same bytes.
+static size_t drop_repeats(const ft_word_batch *batch, lookups *restrict all, size_t miss_count) {
+    size_t distinct = 0;
+    for (size_t m = 0; m < miss_count; m++) {
+        size_t i = all->misses[m];
+        uint16_t *first = all->first_miss + (uintptr_t)all->buckets[i] / 64 % FT_WORD_BATCH;
+        size_t earlier = *first < distinct ? all->misses[*first] : i;
+        if ((earlier != i) & (all->buckets[earlier] == all->buckets[i]) &&
+            length_of(batch, earlier) == length_of(batch, i) &&
+            ft_same_bytes(batch->text + batch->starts[earlier], batch->text + batch->starts[i],
+                          length_of(batch, i))) {
+            all->repeats[m - distinct] = i;
+            all->originals[m - distinct] = earlier;
+        } else {
+            all->misses[ *first = distinct++] = i;
+        }
+    }
+    return distinct;
 }
 
 static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batch, lookups *all,
@@ -161,22 +204,23 @@ static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batc
 
 ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,
                                       ft_lookup_scratch *scratch) {
+    bool is_new = !scratch->batch.data;
     lookups *all = ft_buffer_reserve(&scratch->batch, sizeof *all);
     if (!all) return FT_NO_MEMORY;
+    if (is_new) memset(all->first_miss, 0, sizeof all->first_miss);
     if (arena_is_full(cache) && !batch->read_only) empty_arena(cache);
     batch->values = all->values;
-    make_keys(cache, batch, all);
-    size_t miss_count = 0;
-    for (size_t i = 0, count = batch->count; i < count; i++) {
-        all->misses[miss_count] = i;
-        miss_count += probe(all, i);
-    }
-    if (!(batch->misses = find_long_words(cache, batch, all, miss_count))) return FT_OK;
+    size_t miss_count = find_long_words(cache, batch, all, find_short_words(*cache, *batch, all));
+    if (!(batch->misses = miss_count)) return FT_OK;
 
+    batch->misses = drop_repeats(batch, all, miss_count);
     FT_TRY(ask_model(model, batch, all, scratch));
     for (size_t m = 0; m < batch->misses; m++) {
-        all->values[all->misses[m]] = value_of(all->words + m);
-        if (!batch->read_only) remember(cache, all, all->misses[m], all->words + m);
+        __builtin_prefetch(all->buckets[all->misses[FT_MIN(m + 8, batch->misses - 1)]]);
+        ft_quad value = all->values[all->misses[m]].ids = value_of(all->words + m);
+        if (!batch->read_only) remember(cache, all, all->misses[m], all->words + m, value);
     }
+    for (size_t r = 0; r < miss_count - batch->misses; r++)
+        all->values[all->repeats[r]] = all->values[all->originals[r]];
     return FT_OK;
 }

@@ -8,11 +8,11 @@
 #include "cache/segments.h"
 
 enum {
-    LARGEST_TABLE = 4 << 20,
+    LARGEST_TABLE = 8 << 20,
     ROOMY_TABLE = 1 << 20,
     SMALLEST_POOLED_TABLE = 128 << 10,
     TRANSIENT_TABLE = 16 << 10,
-    SHARES = 7,
+    SHARES = 5,
     SMALL_CALL = 16 << 10, // cannot grow the scratch past what is kept
     KEPT_SCRATCH = 6 << 20,
 };

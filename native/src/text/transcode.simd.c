@@ -3,7 +3,7 @@
 #include "simd/vector.h"
 #include "text/text.h"
 
-enum { STEP = 32 };
+enum { STEP = 32, PREFETCH_BYTES = 1024 };
 
 FT_INLINE uint32_t unit_at(const void *units, unsigned size, size_t i) {
     return size == 1   ? ((const uint8_t *)units)[i]
@@ -34,6 +34,7 @@ FT_INLINE uint32_t utf8_lane(uint32_t code, unsigned size) {
 
 FT_INLINE uint8_t *step(const uint8_t *restrict units, unsigned size, uint8_t *restrict out,
                         uint32_t *restrict surrogates) {
+    __builtin_prefetch(units + PREFETCH_BYTES);
     if (all_ascii(units, size)) {
         for (int i = 0; i < STEP; i++) out[i] = unit_at(units, size, i);
         return out + STEP;

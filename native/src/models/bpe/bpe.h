@@ -10,6 +10,7 @@
 #include "models/bpe/pairs.h"
 #include "models/bpe/vocabulary.h"
 #include "models/word.h"
+#include "simd/byte_set.h"
 #include "simd/dispatch.h"
 
 // In a byte-level vocabulary, a character of the basic plane that may start as one symbol. It must start as
@@ -39,6 +40,8 @@ typedef struct {
     uint32_t fallback_symbols[256], unk_symbol;
     bool has_unk, fuse_unk;
     ft_whole_character *whole_characters;
+    ft_byte_set known_ascii;
+    uint32_t ascii_pairs[128][128]; // the merged symbol, or FT_NO_SYMBOL
 
     ft_edges *edges; // by symbol
     uint64_t *joins; // a filter of the pairs of units that some merge joins

@@ -65,6 +65,15 @@ static void mark_whole_words(ft_bpe *bpe, bool ignore_merges, const uint32_t *sy
     }
 }
 
+static void tabulate_ascii(ft_bpe *bpe) {
+    for (int left = 0; left < 128; left++) {
+        if (bpe->unit_symbols[left]) ft_byte_set_add(&bpe->known_ascii, left);
+        for (int right = 0; right < 128; right++)
+            bpe->ascii_pairs[left][right] =
+                ft_pair_find(&bpe->pairs, bpe->unit_symbols[left], bpe->unit_symbols[right]);
+    }
+}
+
 static ft_status build(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols, ft_merge **merges) {
     size_t count, most_symbols = spec->tokens.count + 256 + 2;
     bpe->ids = ft_table_new(most_symbols * sizeof(uint32_t));
@@ -79,6 +88,7 @@ static ft_status build(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols, 
     number_merges(bpe, *merges, count, symbols);
     mark_whole_words(bpe, spec->ignore_merges, symbols);
     FT_TRY(ft_pairs_init(&bpe->pairs, *merges, count));
+    tabulate_ascii(bpe);
     return spec->byte_level ? ft_find_whole_characters(bpe, *merges, count, &spec->tokens) : FT_OK;
 }
 

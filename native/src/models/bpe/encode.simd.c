@@ -23,36 +23,44 @@ static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, si
     }
 }
 
-// Both return the number of symbols, or 0 if the vocabulary lacks a unit. They may write two symbols more.
-FT_INLINE uint32_t spell_bytes(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length, uint32_t *symbols) {
+FT_INLINE uint32_t spell_bytes(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
+                               uint32_t *restrict symbols) {
     const uint32_t *units = bpe->unit_symbols;
-    uint32_t count = 0, known = 1;
-    for (uint32_t i = 0; i < length;) {
-        uint32_t lead = bytes[i], size = lead < 0xE0 ? 2 : 3;
-        known &= (symbols[count] = units[lead]) != 0;
-        if (lead < 0xC0 || lead >= 0xF0 || i + size > length) {
-            i++, count++;
-            continue;
+    const ft_whole_character *characters = bpe->whole_characters;
+    uint32_t *next = symbols;
+    bool known = true;
+    uint64_t before = 0; // the bit of the byte before, among the thieves
+    for (const uint8_t *end = bytes + length; bytes < end; before = 1ull << (bytes[-1] & 63)) {
+        uint32_t lead = *bytes, size = 1;
+        if (lead - 0xC0 < 0x30 && (size = lead < 0xE0 ? 2 : 3) <= end - bytes) {
+            uint32_t code = (lead & 0x1F) << 6 | (bytes[1] & 0x3F);
+            const ft_whole_character *whole = characters + (size == 2 ? code : code << 6 | (bytes[2] & 0x3F));
+            uint32_t after = (uint32_t)(bytes + size < end) << (bytes[size] & 31);
+            if (whole->symbol && !((whole->thieves_before & before) | (whole->thieves_after & after))) {
+                *next++ = whole->symbol;
+                bytes += size;
+                continue;
+            }
+            known &= (*next++ = units[*bytes++]) != 0;
+            if (size == 3) known &= (*next++ = units[*bytes++]) != 0;
         }
-        const ft_whole_character *character = bpe->whole_characters + ft_utf8_decode(bytes + i);
-        uint32_t robbed = (character->thieves_before >> (bytes[i - !!i] & 63) & !!i) |
-                          (character->thieves_after >> (bytes[i + size] & 31) & (i + size < length));
-        bool whole = !robbed & (character->symbol != 0);
-        known &= (symbols[count + 1] = units[bytes[i + 1]]) != 0;
-        known &= (symbols[count + 2] = units[bytes[i + size - 1]]) != 0;
-        symbols[count] = whole ? character->symbol : symbols[count];
-        count += whole ? 1 : size;
-        i += size;
+        known &= (*next++ = units[*bytes++]) != 0;
     }
-    return known ? count : 0;
+    return known ? next - symbols : 0;
 }
 
 FT_INLINE uint32_t spell_characters(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
-                                    uint32_t *symbols) {
+                                    uint32_t *restrict symbols) {
     uint32_t count = 0, known = 1;
     for (uint32_t i = 0; i < length; i += ft_utf8_length(bytes[i]))
         known &= (symbols[count++] = bpe->unit_symbols[ft_utf8_decode(bytes + i)]) != 0;
     return known ? count : 0;
+}
+
+// Returns the number of symbols, or 0 if the vocabulary lacks a unit.
+FT_INLINE uint32_t spell(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols) {
+    return bpe->byte_level ? spell_bytes(bpe, word->bytes, word->length, symbols)
+                           : spell_characters(bpe, word->bytes, word->length, symbols);
 }
 
 static bool can_join(const ft_bpe *bpe, uint32_t left, uint32_t right) {
@@ -79,33 +87,53 @@ static ft_status merge_now(const ft_bpe *bpe, ft_word *word, uint32_t *symbols, 
     return FT_OK;
 }
 
-static ft_status merge_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue, ft_bpe_scratch *scratch) {
-    const ft_pairs pairs = bpe->pairs;
-    uint32_t *symbols = ft_buffer_reserve(&scratch->symbols, (word->length + 1) * sizeof(uint32_t)),
-             *positions = NULL;
-    if (!symbols) return FT_NO_MEMORY;
-    uint32_t count = 0;
-    if (word->ranges) {
-        if (!(positions = ft_buffer_reserve(&scratch->positions, (word->length + 1) * sizeof(uint32_t))))
-            return FT_NO_MEMORY;
-    } else {
-        count = (bpe->byte_level ? spell_bytes : spell_characters)(bpe, word->bytes, word->length, symbols);
-    }
+// The general case: a word of any length, with any units, and with ranges if it asks for them.
+static ft_status merge_any_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue,
+                                ft_bpe_scratch *scratch) {
+    size_t size = (word->length + 1) * sizeof(uint32_t);
+    uint32_t *symbols = ft_buffer_reserve(&scratch->symbols, size), *positions = NULL;
+    if (!symbols || (word->ranges && !(positions = ft_buffer_reserve(&scratch->positions, size))))
+        return FT_NO_MEMORY;
+    uint32_t count = positions ? 0 : spell(bpe, word, symbols);
     if (!count) FT_TRY(ft_spell_word(bpe, word, symbols, positions, &count));
     if (positions) return merge_now(bpe, word, symbols, positions, count, scratch);
 
     for (uint32_t length; count; symbols += length, count -= length) {
         length = count <= FT_JOB_SYMBOLS ? count : piece_length(bpe, symbols, count);
-        if (queue->job_count == FT_JOBS ||
-            (length > FT_JOB_SYMBOLS && queue->job_count && queue->jobs[queue->job_count - 1].word == word))
-            ft_finish_jobs(queue, bpe);
+        bool has_jobs = queue->job_count && queue->jobs[queue->job_count - 1].word == word;
+        if (queue->job_count == FT_JOBS || (length > FT_JOB_SYMBOLS && has_jobs)) ft_finish_jobs(queue, bpe);
         if (length > FT_JOB_SYMBOLS) {
             FT_TRY(merge_now(bpe, word, symbols, NULL, length, scratch));
         } else {
-            memcpy(queue->jobs[queue->job_count].symbols + 1, symbols, FT_JOB_SYMBOLS * sizeof(uint32_t));
-            ft_start_job(queue, &pairs, word, length);
+            memcpy(queue->jobs[queue->job_count].symbols + 1, symbols, length * sizeof(uint32_t));
+            ft_ask_first_offers(queue, &bpe->pairs, ft_start_job(queue, word, length), length);
         }
     }
+    return FT_OK;
+}
+
+// Known ASCII needs no spelling, and its first offers come from a table that stays in cache.
+FT_INLINE bool start_ascii_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue) {
+    if (ft_low_bits(word->length) & ~ft_vec_in_set(ft_vec_load(word->bytes), &bpe->known_ascii)) return false;
+    ft_job *job = ft_start_job(queue, word, word->length);
+    const uint8_t *bytes = word->bytes;
+    uint32_t length = word->length;
+    for (uint32_t place = 1; place < length; place++) {
+        job->symbols[place] = bpe->unit_symbols[bytes[place - 1]];
+        job->offers[place] = bpe->ascii_pairs[bytes[place - 1]][bytes[place]] << FT_PLACE_BITS | place;
+    }
+    job->symbols[length] = bpe->unit_symbols[bytes[length - 1]];
+    return true;
+}
+
+FT_INLINE ft_status merge_word(const ft_bpe *bpe, const ft_pairs *pairs, ft_word *word, ft_lockstep *queue,
+                               ft_bpe_scratch *scratch) {
+    if (word->length > FT_JOB_SYMBOLS || word->ranges) return merge_any_word(bpe, word, queue, scratch);
+    if (queue->job_count == FT_JOBS) ft_finish_jobs(queue, bpe);
+    if (start_ascii_word(bpe, word, queue)) return FT_OK;
+    uint32_t count = spell(bpe, word, queue->jobs[queue->job_count].symbols + 1);
+    if (!count) return merge_any_word(bpe, word, queue, scratch);
+    ft_ask_first_offers(queue, pairs, ft_start_job(queue, word, count), count);
     return FT_OK;
 }
 
@@ -113,12 +141,13 @@ ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t cou
     uint8_t *memory = ft_buffer_reserve(&scratch->queue, sizeof(ft_lockstep));
     if (!memory) return FT_NO_MEMORY;
     ft_lockstep *queue = (ft_lockstep *)(memory + -(uintptr_t)memory % _Alignof(ft_lockstep));
+    const ft_pairs pairs = bpe->pairs;
     queue->job_count = queue->lookup_count = 0;
     memset(queue->running_count, 0, sizeof queue->running_count);
     for (size_t i = 0; i < count; i++) {
         if (i % LOOKAHEAD == 0) find_whole_words(&bpe->vocabulary, words + i, FT_MIN(count - i, LOOKAHEAD));
         if (!words[i].count)
-            FT_TRY(merge_word(bpe, words + i, queue, scratch));
+            FT_TRY(merge_word(bpe, &pairs, words + i, queue, scratch));
         else if (words[i].ranges)
             words[i].ranges[0] = (ft_span){0, words[i].length};
     }

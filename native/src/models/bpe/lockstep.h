@@ -37,12 +37,15 @@ typedef struct {
 
 static const uint32_t ft_no_offer = (uint32_t)FT_NO_SYMBOL << FT_PLACE_BITS;
 
-FT_INLINE ft_lookup ft_ask(const ft_pairs *pairs, uint32_t left, uint32_t right, ft_job *job,
-                           uint32_t place) {
+// Withdraws the offer at a place, and lists a lookup for the new one unless the filter rules it out.
+FT_INLINE ft_lookup *ft_ask(const ft_pairs *pairs, uint32_t left, uint32_t right, ft_job *job, uint32_t place,
+                            ft_lookup *next) {
     uint64_t key = ft_pair_key(left, right);
-    uint32_t slot = ft_pair_slot(pairs, key);
-    __builtin_prefetch(pairs->slots + slot);
-    return (ft_lookup){key, slot, place, job->offers};
+    uint32_t slot, may_merge = ft_pair_slot(pairs, key, &slot);
+    __builtin_prefetch(pairs->slots + (slot & -may_merge));
+    job->offers[place] = UINT32_MAX;
+    *next = (ft_lookup){key, slot, place, job->offers};
+    return next + may_merge;
 }
 
 FT_INLINE void ft_answer(const ft_pairs *pairs, const ft_lookup *lookups, size_t count) {
@@ -51,19 +54,24 @@ FT_INLINE void ft_answer(const ft_pairs *pairs, const ft_lookup *lookups, size_t
             ft_pair_in_slot(pairs->slots[lookup->slot], lookup->key) << FT_PLACE_BITS | lookup->place;
 }
 
-// Starts the next job, whose `count` symbols the caller has written from place 1 on.
-FT_INLINE void ft_start_job(ft_lockstep *queue, const ft_pairs *pairs, ft_word *word, uint32_t count) {
+// Starts the next job, whose `count` symbols the caller has written from place 1 on. It has no offers yet.
+FT_INLINE ft_job *ft_start_job(ft_lockstep *queue, ft_word *word, uint32_t count) {
     ft_job *job = queue->jobs + queue->job_count++;
     job->word = word;
     job->symbols[0] = job->symbols[count + 1] = 0;
     job->live = ~0ull >> (FT_JOB_SYMBOLS - count);
-    memset(job->offers, 0xFF, sizeof job->offers);
     unsigned size = (count >= 16) + (count >= 32);
     queue->running[size][queue->running_count[size]++] = job;
-    ft_lookup *lookup = queue->lookups + queue->lookup_count;
+    for (int place = 0; place < 16; place++) job->offers[place] = UINT32_MAX;
+    if (size) memset(job->offers, 0xFF, sizeof job->offers);
+    return job;
+}
+
+FT_INLINE void ft_ask_first_offers(ft_lockstep *queue, const ft_pairs *pairs, ft_job *job, uint32_t count) {
+    ft_lookup *next = queue->lookups + queue->lookup_count;
     for (uint32_t place = 1; place < count; place++)
-        *lookup++ = ft_ask(pairs, job->symbols[place], job->symbols[place + 1], job, place);
-    queue->lookup_count = lookup - queue->lookups;
+        next = ft_ask(pairs, job->symbols[place], job->symbols[place + 1], job, place, next);
+    queue->lookup_count = next - queue->lookups;
 }
 
 // Drops the jobs that have no offer left, and notes the best offer of the others.
@@ -77,7 +85,7 @@ FT_INLINE size_t ft_choose(ft_job **running, size_t count, unsigned places, uint
     return kept;
 }
 
-FT_INLINE void ft_merge_best(const ft_pairs *pairs, ft_job *job, uint32_t offer, ft_lookup *lookups) {
+FT_INLINE ft_lookup *ft_merge_best(const ft_pairs *pairs, ft_job *job, uint32_t offer, ft_lookup *lookups) {
     uint32_t place = offer % 64, merged = offer >> FT_PLACE_BITS;
     uint64_t after = job->live & ~1ull << place, before = job->live & ((1ull << place) - 1);
     uint32_t taken = __builtin_ctzll(after), next = __builtin_ctzll(after & (after - 1));
@@ -85,24 +93,24 @@ FT_INLINE void ft_merge_best(const ft_pairs *pairs, ft_job *job, uint32_t offer,
     job->live ^= 1ull << taken;
     job->offers[taken] = UINT32_MAX;
     job->symbols[place] = merged;
-    lookups[0] = ft_ask(pairs, job->symbols[previous], merged, job, previous);
-    lookups[1] = ft_ask(pairs, merged, job->symbols[next], job, place);
+    lookups = ft_ask(pairs, job->symbols[previous], merged, job, previous, lookups);
+    return ft_ask(pairs, merged, job->symbols[next], job, place, lookups);
 }
 
 // Runs all jobs to their end, and appends their ids to their words in the order in which they were started.
 static void ft_finish_jobs(ft_lockstep *queue, const ft_bpe *bpe) {
     const ft_pairs pairs = bpe->pairs;
-    for (size_t asked = queue->lookup_count; asked;) {
-        ft_answer(&pairs, queue->lookups, asked);
-        asked = 0;
+    for (ft_lookup *asked = queue->lookups + queue->lookup_count;
+         queue->running_count[0] | queue->running_count[1] | queue->running_count[2];) {
+        ft_answer(&pairs, queue->lookups, asked - queue->lookups);
+        asked = queue->lookups;
 #pragma GCC unroll 3
         for (unsigned size = 0; size < FT_JOB_SIZES; size++) {
             uint32_t best[FT_JOBS];
             ft_job **running = queue->running[size];
             size_t count = queue->running_count[size] =
                 ft_choose(running, queue->running_count[size], 16 << size, best);
-            for (size_t i = 0; i < count; i++, asked += 2)
-                ft_merge_best(&pairs, running[i], best[i], queue->lookups + asked);
+            for (size_t i = 0; i < count; i++) asked = ft_merge_best(&pairs, running[i], best[i], asked);
         }
     }
     for (ft_job *job = queue->jobs; job < queue->jobs + queue->job_count; job++) {
@@ -113,5 +121,4 @@ static void ft_finish_jobs(ft_lockstep *queue, const ft_bpe *bpe) {
         job->word->count += count;
     }
     queue->job_count = queue->lookup_count = 0;
-    memset(queue->running_count, 0, sizeof queue->running_count);
 }

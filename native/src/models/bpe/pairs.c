@@ -29,8 +29,11 @@ static bool place_bucket(ft_pairs *pairs, const buckets *all, size_t bucket) {
                !all->taken[slots[placed] = ft_piloted_slot(hashes[placed], pilot, pairs->slot_count)])
             all->taken[slots[placed++]] = true;
         if (placed == size) {
-            for (uint32_t i = 0; i < size; i++) pairs->slots[slots[i]] = entries[i];
             pairs->pilots[bucket] = pilot;
+            for (uint32_t i = 0; i < size; i++) {
+                pairs->slots[slots[i]] = entries[i];
+                pairs->pilots[bucket] |= ft_filter_bits(hashes[i]);
+            }
             return true;
         }
         while (placed) all->taken[slots[--placed]] = false;
@@ -59,14 +62,14 @@ ft_status ft_pairs_init(ft_pairs *pairs, const ft_merge *merges, size_t count) {
     size_t bucket_count = 2;
     for (pairs->bucket_shift = 63; bucket_count * 5 < count; pairs->bucket_shift--) bucket_count *= 2;
     pairs->slot_count = count + count / 8 + 16;
-    pairs->slots = ft_table_new(pairs->slot_count * sizeof(uint64_t) + bucket_count * sizeof(uint16_t));
+    pairs->slots = ft_table_new(pairs->slot_count * sizeof(uint64_t) + bucket_count * sizeof(uint32_t));
     buckets all = {merges, malloc(bucket_count * sizeof(uint32_t)), malloc((count + 1) * sizeof(uint32_t)),
                    malloc(bucket_count), malloc(pairs->slot_count)};
     ft_status status =
         pairs->slots && all.first && all.next && all.sizes && all.taken ? FT_BAD_TABLE : FT_NO_MEMORY;
     pairs->multiplier = 1;
     for (int attempt = 0; status == FT_BAD_TABLE && attempt < ATTEMPTS; attempt++) {
-        pairs->pilots = (uint16_t *)(pairs->slots + pairs->slot_count);
+        pairs->pilots = (uint32_t *)(pairs->slots + pairs->slot_count);
         pairs->multiplier *= 0xD6E8FEB86659FD93;
         if (place_all(pairs, &all, count, bucket_count)) status = FT_OK;
     }

@@ -2,7 +2,8 @@
 // branch.
 //
 // A key's bucket holds a pilot, chosen at load so that no two keys land in one slot. A slot holds the key in
-// its low 42 bits and the merged symbol above them.
+// its low 42 bits and the merged symbol above them. Most pairs do not merge, and their slots would be the
+// coldest reads of all, so above its 16 bits a pilot carries a filter in which each key sets two bits.
 #pragma once
 
 #include "base/base.h"
@@ -16,7 +17,7 @@ typedef struct {
 
 typedef struct {
     uint64_t *slots;
-    uint16_t *pilots;
+    uint32_t *pilots;
     uint64_t multiplier;
     uint32_t slot_count, bucket_shift;
 } ft_pairs;
@@ -29,13 +30,20 @@ FT_INLINE uint64_t ft_pair_key(uint32_t left, uint32_t right) {
     return (uint64_t)left << FT_SYMBOL_BITS | right;
 }
 
-FT_INLINE uint32_t ft_piloted_slot(uint64_t hash, uint32_t pilot, uint32_t slot_count) {
+FT_INLINE uint32_t ft_piloted_slot(uint64_t hash, uint16_t pilot, uint32_t slot_count) {
     return (uint64_t)(((uint32_t)(hash >> 16) ^ pilot) * 0x9E3779B1u) * slot_count >> 32;
 }
 
-FT_INLINE uint32_t ft_pair_slot(const ft_pairs *pairs, uint64_t key) {
+FT_INLINE uint32_t ft_filter_bits(uint64_t hash) {
+    return 0x10000u << (hash >> 36 & 15) | 0x10000u << (hash >> 40 & 15);
+}
+
+// Returns false if the pair surely does not merge.
+FT_INLINE bool ft_pair_slot(const ft_pairs *pairs, uint64_t key, uint32_t *slot) {
     uint64_t hash = key * pairs->multiplier;
-    return ft_piloted_slot(hash, pairs->pilots[hash >> pairs->bucket_shift], pairs->slot_count);
+    uint32_t pilot = pairs->pilots[hash >> pairs->bucket_shift];
+    *slot = ft_piloted_slot(hash, pilot, pairs->slot_count);
+    return !(ft_filter_bits(hash) & ~pilot);
 }
 
 // The merged symbol, or FT_NO_SYMBOL. Any bit in which the keys differ rotates into a high place.
@@ -46,5 +54,6 @@ FT_INLINE uint32_t ft_pair_in_slot(uint64_t slot, uint64_t key) {
 
 FT_INLINE uint32_t ft_pair_find(const ft_pairs *pairs, uint32_t left, uint32_t right) {
     uint64_t key = ft_pair_key(left, right);
-    return ft_pair_in_slot(pairs->slots[ft_pair_slot(pairs, key)], key);
+    uint32_t slot;
+    return ft_pair_slot(pairs, key, &slot) ? ft_pair_in_slot(pairs->slots[slot], key) : FT_NO_SYMBOL;
 }
