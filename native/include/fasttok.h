@@ -53,6 +53,9 @@ FT_API ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row
                            const ft_options *options, ft_tokens *tokens, int64_t *ends);
 FT_API void ft_tokens_clear(ft_tokens *tokens);
 
+// Here, since it uses the types above.
+#include "fasttok/words.h"
+
 // ---- For the whole process
 
 // The instruction set: "scalar", "avx2", "avx512" or "neon". The best is the default.

@@ -1,5 +1,7 @@
 #include "encode_input.h"
 
+#include "base/base.h"
+
 // The fields of engine.Options.
 enum {
     ADD_SPECIAL,
@@ -76,4 +78,15 @@ int glue_read_row(PyObject *text, PyObject *pair, ft_row *row) {
     row->second = (ft_text){0};
     if (read_text(text, &row->first) < 0) return -1;
     return pair && pair != Py_None ? read_text(pair, &row->second) : 0;
+}
+
+PyObject *glue_read_texts(PyObject *Py_UNUSED(module), PyObject *texts) {
+    if (!PyTuple_Check(texts)) return PyErr_Format(PyExc_TypeError, "texts must be a tuple");
+    size_t count = PyTuple_GET_SIZE(texts);
+    ft_buffer buffer = {0};
+    ft_text *items = ft_buffer_reserve(&buffer, count * sizeof *items);
+    if (!items) return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++)
+        if (read_text(PyTuple_GET_ITEM(texts, i), items + i) < 0) return ft_buffer_free(&buffer), NULL;
+    return glue_adopt(&buffer, count * sizeof *items);
 }

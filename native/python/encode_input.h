@@ -9,3 +9,6 @@ int glue_read_options(PyObject *tuple, ft_options *options);
 
 // `pair` may be NULL or None.
 int glue_read_row(PyObject *text, PyObject *pair, ft_row *row);
+
+// A function of the module: from a tuple of str to a buffer of ft_text, for calls that go through cffi.
+PyObject *glue_read_texts(PyObject *module, PyObject *texts);

@@ -1,4 +1,4 @@
-#include "glue.h"
+#include "encode_input.h"
 
 static PyObject *declined;
 
@@ -29,6 +29,7 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *code) {
 
 static PyMethodDef functions[] = {
     {"check", check, METH_O, "Raise the exception that a status of the core stands for."},
+    {"read_texts", glue_read_texts, METH_O, "An ft_text for each str of a tuple, which must outlive them."},
     {0},
 };
 

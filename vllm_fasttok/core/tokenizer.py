@@ -89,11 +89,10 @@ class Tokenizer:
     ) -> Batch:
         if isinstance(texts, str):
             raise TypeError("a batch must be a sequence of texts, not one str")
-        _check_device(device)
         texts = tuple(texts)
-        if self.engine is not None:
+        if (engine := self.engine if device == "cpu" else self._engine_on(device)) is not None:
             try:
-                return self.engine.encode_batch(texts, Options(add_special_tokens))
+                return engine.encode_batch(texts, Options(add_special_tokens))
             except _FOR_STOCK:
                 pass
         return Batch.of(self._stock.encode(texts, add_special_tokens))
@@ -102,10 +101,9 @@ class Tokenizer:
         self, data: Any, offsets: NDArray[np.integer], add_special_tokens: bool = True, device: str = "cpu"
     ) -> Batch:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
-        _check_device(device)
-        if self.engine is not None:
+        if (engine := self.engine if device == "cpu" else self._engine_on(device)) is not None:
             try:
-                return self.engine.encode_utf8(data, offsets, Options(add_special_tokens))
+                return engine.encode_utf8(data, offsets, Options(add_special_tokens))
             except Declined:
                 pass
         view = memoryview(data)
@@ -136,7 +134,11 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._stock,)
 
-
-def _check_device(device: str) -> None:
-    if device != "cpu":
-        raise ValueError(f'device must be "cpu", not {device!r}')
+    def _engine_on(self, device: str) -> Any:
+        if not str(device).startswith("cuda"):
+            raise ValueError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}')
+        try:
+            from vllm_fasttok.gpu import encoder_for  # here, since it imports torch
+        except ModuleNotFoundError as error:
+            raise RuntimeError(f"device={device!r} needs torch and triton: {error}") from error
+        return encoder_for(self, str(device))

@@ -1,0 +1,191 @@
+// The encoder's steps up to the words. A round is cut into tasks that threads share. Each passage claims the
+// next free bytes of the area, in any order, since an item says where its word is.
+#include <stdatomic.h>
+
+#include "base/utf8.h"
+#include "encode/call.h"
+#include "text/text.h"
+
+enum { MOST_TASKS = 256, PART_OVERHEAD_UNITS = 16 };
+
+_Static_assert((int)FT_MAX_IDS < (int)FT_ROW_END && FT_ROW_END == (1 << FT_OFFSET_BITS) - 1, "items differ");
+
+typedef struct {
+    const ft_export *batch;
+    ft_cursor bounds[MOST_TASKS + 1];
+    uint8_t *area;
+    size_t area_size;
+    bool lacks_bytes;
+    atomic_size_t claimed, host_words;
+} round_job;
+
+// ---- A passage
+
+typedef struct {
+    const ft_passage *passage;
+    size_t offset, copied;    // the passage's first `copied` bytes are at this offset in the area
+    const uint32_t *alphabet; // NULL if the vocabulary has every byte
+} copied_passage;
+
+FT_INLINE bool is_exported(const copied_passage *copy, size_t word) {
+    uint32_t start = copy->passage->starts[word], end = copy->passage->ends[word];
+    if (end - start > FT_LONGEST_ITEM || end > copy->copied) return false;
+    for (uint32_t i = start; copy->alphabet && i < end; i++)
+        if (!copy->alphabet[copy->passage->text.bytes[i]]) return false;
+    return true;
+}
+
+static ft_status append(ft_sequence *out, const uint32_t *items, size_t count) {
+    uint32_t *all = ft_buffer_reserve(&out->ids, (out->count + count) * sizeof *all);
+    if (!all) return FT_NO_MEMORY;
+    memcpy(all + out->count, items, count * sizeof *all);
+    out->count += count;
+    return FT_OK;
+}
+
+static ft_status merge_on_host(ft_call *call, round_job *job, ft_passage words, size_t first, size_t end,
+                               ft_sequence *out) {
+    words.text.length = words.ends[end - 1];
+    words.starts += first, words.ends += first;
+    words.word_count = end - first, words.insertion_count = 0;
+    job->host_words += words.word_count;
+    return ft_emit_passage(call, &words, out);
+}
+
+// The words from *next on that start before `limit`.
+static ft_status export_words(ft_call *call, round_job *job, copied_passage copy, size_t *next,
+                              uint32_t limit, ft_sequence *out) {
+    const uint32_t *starts = copy.passage->starts, *ends = copy.passage->ends;
+    size_t word = *next, count = copy.passage->word_count;
+    while (word < count && starts[word] < limit) {
+        uint32_t *items = ft_buffer_reserve(&out->ids, (out->count + count - word) * sizeof *items);
+        if (!items) return FT_NO_MEMORY;
+        uint32_t *end = items + out->count;
+        for (; word < count && starts[word] < limit && is_exported(&copy, word); word++)
+            *end++ = (ends[word] - starts[word]) << FT_OFFSET_BITS | (copy.offset + starts[word]);
+        out->count = end - items;
+
+        size_t first = word;
+        while (word < count && starts[word] < limit && !is_exported(&copy, word)) word++;
+        if (word > first) FT_TRY(merge_on_host(call, job, *copy.passage, first, word, out));
+    }
+    *next = word;
+    return FT_OK;
+}
+
+static ft_status export_window(ft_call *call, round_job *job, ft_text text, size_t start, size_t end,
+                               ft_sequence *out) {
+    ft_passage passage;
+    size_t unused, word = 0;
+    FT_TRY(ft_prepare_passage(call, text, start, end, &passage, &unused));
+    size_t offset = atomic_fetch_add(&job->claimed, passage.text.length);
+    offset = FT_MIN(offset, job->area_size);
+    copied_passage copy = {&passage, offset, FT_MIN(passage.text.length, job->area_size - offset),
+                           job->lacks_bytes ? call->model->words.bpe->unit_symbols : NULL};
+    memcpy(job->area + offset, passage.text.bytes, copy.copied);
+    for (size_t i = 0; i < passage.insertion_count; i++) {
+        const ft_insertion *insertion = passage.insertions + i;
+        FT_TRY(export_words(call, job, copy, &word, insertion->position, out));
+        FT_TRY(append(out, passage.inserted_ids + insertion->first, insertion->count));
+    }
+    return export_words(call, job, copy, &word, UINT32_MAX, out);
+}
+
+// ---- A task
+
+// A row has one part more than its template: its end.
+static ft_cursor next_part(const ft_model *model, ft_cursor at) {
+    return at.part < model->single.count ? (ft_cursor){at.row, at.part + 1, 0}
+                                         : (ft_cursor){at.row + 1, 0, 0};
+}
+
+static bool is_text(const ft_model *model, ft_cursor at) {
+    return at.part < model->single.count && model->single.items[at.part].kind != FT_TEMPLATE_ID;
+}
+
+static bool is_bad_utf8(ft_text text) {
+    return text.encoding == FT_UTF8 && !ft_utf8_valid(text.units, text.length);
+}
+
+static bool will_be_cut(const ft_model *model, ft_text text, size_t position) {
+    return model->can_cut && text.length - position > FT_TASK_UNITS + FT_TASK_UNITS / 4;
+}
+
+static ft_status export_range(ft_call *call, round_job *job, ft_cursor at, ft_cursor stop, ft_sequence *out) {
+    const ft_model *model = call->model;
+    for (;; at = next_part(model, at)) {
+        bool last = at.row == stop.row && at.part == stop.part;
+        if (last && !stop.position) return FT_OK;
+        if (is_text(model, at)) {
+            ft_text text = job->batch->texts[at.row];
+            if (!will_be_cut(model, text, 0) && is_bad_utf8(text)) return FT_BAD_TEXT;
+            size_t end = last ? stop.position : text.length;
+            if (at.position < end) FT_TRY(export_window(call, job, text, at.position, end, out));
+            if (last) return FT_OK;
+        } else if (at.part == model->single.count) {
+            FT_TRY(append(out, &(uint32_t){FT_ROW_END}, 1));
+        } else if (job->batch->add_special_tokens) {
+            FT_TRY(append(out, &model->single.items[at.part].id, 1));
+        }
+    }
+}
+
+static ft_status run_task(ft_call *call, const ft_task *task, const void *shared, ft_tokens *spool) {
+    round_job *job = (round_job *)shared;
+    ft_sequence out = {.count = spool->count, .ids = spool->ids};
+    ft_status status = export_range(call, job, job->bounds[task->start], job->bounds[task->end], &out);
+    spool->count = out.count, spool->ids = out.ids;
+    return status;
+}
+
+// ---- A round
+
+// Moves the cursor over one task, and adds its units to *planned.
+static ft_status plan_task(const ft_model *model, const ft_export *batch, ft_cursor *at, size_t *planned) {
+    for (size_t goal = *planned + FT_TASK_UNITS; at->row < batch->text_count && *planned < goal;) {
+        *planned += PART_OVERHEAD_UNITS;
+        if (is_text(model, *at)) {
+            ft_text text = batch->texts[at->row];
+            size_t start = at->position;
+            if (text.length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
+            // The search for a cut trusts the text. Shorter texts are checked by the threads.
+            if (!start && will_be_cut(model, text, 0) && is_bad_utf8(text)) return FT_BAD_TEXT;
+            at->position = will_be_cut(model, text, start)
+                               ? ft_next_cut(text, start + FT_TASK_UNITS, model->traits)
+                               : text.length;
+            *planned += at->position - start;
+            if (at->position < text.length) break;
+        }
+        *at = next_part(model, *at);
+    }
+    return FT_OK;
+}
+
+static bool lacks_bytes(const ft_bpe *bpe) {
+    for (unsigned byte = 0; byte <= 0xF4; byte++)
+        if (!bpe->unit_symbols[byte] && byte != 0xC0 && byte != 0xC1) return true; // the rest are not UTF-8
+    return false;
+}
+
+ft_status ft_export_words(const ft_model *model, ft_export *batch, size_t units, uint8_t *area,
+                          size_t area_size) {
+    round_job job = {batch, {batch->next}, area, area_size, lacks_bytes(model->words.bpe), 0, 0};
+    ft_task tasks[MOST_TASKS];
+    size_t count = 0;
+    for (size_t planned = 0; count < MOST_TASKS && planned < units && batch->next.row < batch->text_count;) {
+        FT_TRY(plan_task(model, batch, &batch->next, &planned));
+        tasks[count] = (ft_task){.start = count, .end = count + 1};
+        job.bounds[++count] = batch->next;
+    }
+
+    const ft_options options = {0};
+    ft_call call = {.model = model, .options = &options, .workspace = ft_borrow_workspace(model->serial)};
+    if (!call.workspace) return FT_NO_MEMORY;
+    ft_tokens items = {.ids = batch->items};
+    ft_status status = ft_spread(&call, tasks, count, run_task, &job, &options, &items);
+    ft_return_workspace(call.workspace);
+    batch->items = items.ids, batch->item_count = items.count;
+    batch->area_used = FT_MIN(job.claimed, area_size);
+    batch->host_words += job.host_words;
+    return status;
+}

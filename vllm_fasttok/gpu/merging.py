@@ -1,0 +1,116 @@
+"""The kernel that merges words, in stock's order: the lowest merged symbol first, the leftmost among equals.
+
+A program holds a block of words, one to a row, and makes one merge in each row in a round. A cell is
+its place shifted left over its symbol, or -1 once it is merged away, so a neighbour is one reduction away.
+A place's offer is its merge with the next live cell, shifted left over the place, as in lockstep.h.
+"""
+
+import triton
+import triton.language as tl
+
+from vllm_fasttok.gpu.layout import OFFSET_BITS, OFFSET_MASK, QUEUES, WIDEST
+
+SYMBOL_BITS = tl.constexpr(21)
+NO_SYMBOL = tl.constexpr((1 << SYMBOL_BITS.value) - 1)
+NO_OFFER = tl.constexpr(NO_SYMBOL.value * WIDEST.value)
+PAST_END = tl.constexpr(WIDEST.value << SYMBOL_BITS.value)  # above every cell
+
+
+@triton.jit
+def _find_pair(tables, pair_hash, left, right, wanted):
+    """ft_pair_find of the core's pairs.h, as an offer without its place."""
+    multiplier, bucket_shift, slot_count = pair_hash
+    key = (left & NO_SYMBOL).to(tl.uint64) << SYMBOL_BITS | (right & NO_SYMBOL).to(tl.uint64)
+    hashed = key * multiplier
+    pilot = tl.load(tables.pilots + (hashed >> bucket_shift).to(tl.int32), wanted, other=0)
+    mixed = ((hashed >> 16).to(tl.uint32) ^ pilot.to(tl.uint32)) * tl.full((), 0x9E3779B1, tl.uint32)
+    slot = tl.load(tables.slots + (mixed.to(tl.uint64) * slot_count >> 32).to(tl.int32), wanted, other=0)
+    found = wanted & ((slot ^ key) << (64 - 2 * SYMBOL_BITS) == 0)
+    return tl.where(found, (slot >> 2 * SYMBOL_BITS).to(tl.int32) & NO_SYMBOL, NO_SYMBOL) * WIDEST
+
+
+@triton.jit
+def _find_lone_token(tables, spelled, places, length):
+    """The symbol of the token that has just the word's bytes and that merges cannot reach, or 0."""
+    inside = places < length
+    slot_mask = tl.load(tables.parameters + 3).to(tl.int32)
+    weighted = (spelled + 1) * tl.load(tables.lone_weights + places)
+    slot = tl.sum(tl.where(inside, weighted, 0), 1, keep_dims=True)
+    symbol = tl.zeros_like(length)
+    entry = tl.load(tables.lone_slots + (slot & slot_mask), length > 0, other=0)
+    while tl.max(entry) > 0:
+        alike = (entry > 0) & (entry >> OFFSET_BITS == length)
+        key = tl.load(tables.lone_area + (entry & OFFSET_MASK) + places, inside & alike, other=0)
+        same = alike & (tl.max(tl.where(inside, key ^ spelled, 0), 1, keep_dims=True) == 0)
+        symbol += tl.load(tables.lone_symbols + (slot & slot_mask), same, other=0)
+        slot += 1
+        entry = tl.load(tables.lone_slots + (slot & slot_mask), (entry > 0) & ~same, other=0)
+    return symbol
+
+
+@triton.jit
+def _merge_best(tables, pair_hash, places, cells, offers, best):
+    """One round. A merged symbol stays at the left place."""
+    merging = best < NO_OFFER
+    place, symbol = best % WIDEST, best // WIDEST
+    taken = tl.min(tl.where(cells >= (place + 1) << SYMBOL_BITS, cells, PAST_END), 1, keep_dims=True)
+    after = tl.min(tl.where(cells > taken, cells, PAST_END), 1, keep_dims=True)
+    before = tl.max(tl.where(cells < place << SYMBOL_BITS, cells, -1), 1, keep_dims=True)
+    left_offer = _find_pair(tables, pair_hash, before, symbol, merging & (before >= 0))
+    right_offer = _find_pair(tables, pair_hash, symbol, after, merging & (after < PAST_END))
+
+    # A word with no merge left must keep its cells. Its offers stay void by themselves.
+    here = places == tl.where(merging, place, -1)
+    gone = places == tl.where(merging, taken >> SYMBOL_BITS, -1)
+    cells = tl.where(here, place << SYMBOL_BITS | symbol, tl.where(gone, -1, cells))
+    offers = tl.where(places == before >> SYMBOL_BITS, left_offer | before >> SYMBOL_BITS, offers)
+    return cells, tl.where(here, right_offer | place, tl.where(gone, NO_OFFER, offers))
+
+
+@triton.jit
+def _merge_block(buffers, tables, pair_hash, item, WIDTH: tl.constexpr, HAS_LONE: tl.constexpr):
+    """Merges the words of a column of items, writes their ids, and returns how many each has."""
+    offset, length = item & OFFSET_MASK, item >> OFFSET_BITS
+    # The minimum hides from the compiler that places are adjacent in memory. It would spread each word over
+    # many threads otherwise, which makes every reduction a series of shuffles.
+    places = tl.minimum(tl.arange(0, WIDTH), WIDTH)[None, :]
+    inside, paired = places < length, places + 1 < length
+    spelled = tl.load(buffers.area + offset + places, inside, other=0).to(tl.int32)
+    following = tl.load(buffers.area + offset + places + 1, paired, other=0).to(tl.int32)
+    symbols = tl.load(tables.byte_symbols + spelled)
+    if HAS_LONE:
+        lone = _find_lone_token(tables, spelled, places, length)
+        symbols = tl.where(lone > 0, lone, symbols)
+        inside, paired = inside & ((lone == 0) | (places == 0)), paired & (lone == 0)
+    cells = tl.where(inside, places << SYMBOL_BITS | symbols, -1)
+    offers = _find_pair(tables, pair_hash, symbols, tl.load(tables.byte_symbols + following), paired) | places
+
+    best = tl.min(offers, 1, keep_dims=True)
+    while tl.min(best) < NO_OFFER:
+        cells, offers = _merge_best(tables, pair_hash, places, cells, offers, best)
+        best = tl.min(offers, 1, keep_dims=True)
+
+    live = cells >= 0
+    ranks = tl.cumsum(live.to(tl.int32), 1)
+    tl.store(buffers.merged + offset + ranks - 1, tl.load(tables.ids + (cells & NO_SYMBOL), live), live)
+    return tl.max(ranks, 1, keep_dims=True)
+
+
+@triton.jit
+def merge_words(
+    buffers, tables, CAPACITY: tl.constexpr, TILE: tl.constexpr, CELLS: tl.constexpr, HAS_LONE: tl.constexpr
+):
+    """The grid's second axis is the queue. Its programs take blocks of CELLS bytes in turn."""
+    pair_hash = tl.load(tables.parameters), tl.load(tables.parameters + 1), tl.load(tables.parameters + 2)
+    for queue in tl.static_range(QUEUES):
+        if tl.program_id(1) == queue:
+            size = tl.load(buffers.header + queue)
+            first = tl.program_id(0) * (CELLS // (WIDEST >> 2 * queue))
+            while first < size:
+                turn = first + tl.arange(0, CELLS // (WIDEST >> 2 * queue))[:, None]
+                index = tl.load(buffers.queues + queue * CAPACITY + turn, turn < size, other=0)
+                item = tl.load(buffers.items + index, turn < size, other=0)
+                count = _merge_block(buffers, tables, pair_hash, item, WIDEST >> 2 * queue, HAS_LONE)
+                tl.store(buffers.counts + index, count, turn < size)
+                tl.atomic_add(buffers.tile_ids + index // TILE, count, turn < size, sem="relaxed")
+                first += tl.num_programs(0) * (CELLS // (WIDEST >> 2 * queue))
