@@ -1,7 +1,14 @@
 """transformers' tokenizers on the core. Whatever the core cannot do, stock does."""
 
 from vllm_fasttok.hf.auto import AutoTokenizer
-from vllm_fasttok.hf.loading import accelerate, accelerate_in_place, describe, engine_of
+from vllm_fasttok.hf.loading import (
+    accelerate,
+    accelerate_in_place,
+    describe,
+    engine_of,
+    plain_decoder,
+    plain_encoder,
+)
 from vllm_fasttok.hf.plan import reusing
 from vllm_fasttok.hf.report import fallbacks
 
@@ -12,5 +19,7 @@ __all__ = [
     "describe",
     "engine_of",
     "fallbacks",
+    "plain_decoder",
+    "plain_encoder",
     "reusing",
 ]

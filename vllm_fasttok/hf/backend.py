@@ -5,9 +5,11 @@ import json
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tokenizers import AddedToken, Tokenizer
+import tokenizers
+from tokenizers import Tokenizer
 from tokenizers.models import BPE, Model, Unigram, WordPiece
 
+from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
 
 STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -31,20 +33,6 @@ _option_getters = {kind: attrgetter(*names) for kind, names in MODEL_OPTIONS.ite
 _get_stages = attrgetter(*STAGES)
 
 
-class Added(NamedTuple):
-    """An added token. One that was added again with other flags keeps traces of the first time."""
-
-    id: int
-    flags: dict[str, Any]  # AddedToken's arguments
-    spelling: str | None  # as decoded: normalized if the token ever was
-    skipped: bool  # by skip_special_tokens: true if the token was ever special
-
-    @property
-    def has_history(self) -> bool:
-        respelled = self.spelling != self.flags["content"] and not self.flags["normalized"]
-        return respelled or self.skipped != self.flags["special"]
-
-
 def stage_json(stage: Any) -> bytes:
     try:
         return b"null" if stage is None else stage.__getstate__()
@@ -60,17 +48,6 @@ def read_options(model: Model) -> tuple[Any, ...]:
     if type(model) not in _option_getters:
         raise Unsupported(f"the {type(model).__name__} model")
     return _option_getters[type(model)](model)
-
-
-def read_added(backend: Tokenizer) -> list[Added]:
-    def is_skipped(index: int) -> bool:
-        twice = [index, index]  # a decoder may strip a lone token to nothing
-        return backend.decode(twice, True) != backend.decode(twice, False)
-
-    return [
-        Added(index, token.__getstate__(), backend.id_to_token(index), token.special or is_skipped(index))
-        for index, token in backend.get_added_tokens_decoder().items()
-    ]
 
 
 def is_same_model(known: Any, live: Any) -> bool:
@@ -114,30 +91,32 @@ def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
     return twin
 
 
-def assemble(model: Model, stages: Stages, added: list[Added]) -> Tokenizer:
+def assemble(model: Model, stages: Stages, added: list[AddedToken]) -> Tokenizer:
     """A backend over the model itself, not a copy of it, with no truncation or padding."""
     fields = b"".join(
         b'"%b":%b,' % (name.encode(), stage) for name, stage in zip(STAGES, stages, strict=True)
     )
     backend = Tokenizer.from_buffer(b'{%b"model":{"type":"BPE","vocab":{},"merges":[]}}' % fields)
     backend.model = model
-    if any(token.has_history for token in added):
-        backend.add_tokens(
-            [
-                AddedToken(flags["content"], special=skipped, normalized=spelling != flags["content"])
-                for _, flags, spelling, skipped in added
-            ]
-        )
-    backend.add_tokens([AddedToken(**token.flags) for token in added])
-    if read_added(backend) != added:
+    if any(token.pattern != token.content and not token.normalized for token in added):
+        # A token that was once added as normalized still decodes that way.
+        backend.add_tokens([_stock_token(t._replace(normalized=t.pattern != t.content)) for t in added])
+    backend.add_tokens([*map(_stock_token, added)])
+    if read_added_tokens(backend) != added:
         raise Unsupported("added tokens that date from another model or normalizer")
     return backend
+
+
+def _stock_token(token: AddedToken) -> tokenizers.AddedToken:
+    flags = ("special", "normalized", "single_word", "lstrip", "rstrip")
+    return tokenizers.AddedToken(token.content, **{flag: getattr(token, flag) for flag in flags})
 
 
 def copy_backend(backend: Tokenizer) -> Tokenizer:
     """A copy that shares nothing and answers exactly alike, which copy.deepcopy's does not."""
     stages, model = read_stages(backend), backend.model
-    twin = assemble(copy_model(model, read_options(model)), stages, read_added(backend))
+    twin = assemble(copy_model(model, read_options(model)), stages, read_added_tokens(backend))
+    twin.add_tokens([*backend.get_added_tokens_decoder().values()])  # any that are special by history alone
     Settings(backend.truncation, backend.padding, backend.encode_special_tokens).apply(twin)
     return twin
 

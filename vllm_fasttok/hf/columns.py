@@ -25,17 +25,13 @@ def encode_columns(
         rows = snapshot.engine.encode_lists(texts, options, pairs)
         return _lists(plan, rows, None)
     batch = snapshot.engine.encode_batch(texts, options, pairs)
-    if wrap is not None:
+    if wrap is not None and len(batch.ids):
         lengths = batch.offsets[1:] - batch.offsets[:-1]
-        longest = int(lengths.max())
+        longest = int(lengths.max()) if len(batch) > 1 else len(batch.ids)
         width = _padded_width(plan, longest)
-        if width >= longest and width > 0:
-            arrays = _arrays(plan, batch, lengths, width)
-        elif lengths.min() == longest > 0:
-            arrays = _arrays(plan, batch, lengths, longest)
-        else:
-            return _lists(plan, _rows(batch.ids.tolist(), batch), batch)
-        return {name: wrap(array) for name, array in arrays.items()}
+        if width >= longest or longest * len(batch) == len(batch.ids):
+            arrays = _arrays(plan, batch, lengths, max(width, longest))
+            return {name: wrap(array) for name, array in arrays.items()}
     return _lists(plan, _rows(batch.ids.tolist(), batch), batch)
 
 
@@ -109,14 +105,21 @@ def _lists(plan: Plan, ids: list[list[int]], batch: Any) -> Columns:
 
 
 def _arrays(plan: Plan, batch: Any, lengths: NDArray[np.int64], width: int) -> Columns:
-    places = np.arange(width)
-    is_token = (places[::-1] if _pads_left(plan) else places) < lengths[:, None]
-    values = _pad_values(plan)
+    shape = (len(lengths), width)
+    is_full = shape[0] * width == len(batch.ids)
+    if is_full:
+        is_token = np.ones(shape, bool)
+    else:
+        places = np.arange(width)
+        is_token = (places[::-1] if _pads_left(plan) else places) < lengths[:, None]
     columns: Columns = {}
 
     def spread(name: str, flat: NDArray[np.integer]) -> None:
-        columns[name] = np.full(is_token.shape + flat.shape[1:], values[name], np.int64)
-        columns[name][is_token] = flat
+        if is_full:
+            columns[name] = flat.reshape(shape + flat.shape[1:]).astype(np.int64)
+        else:
+            columns[name] = np.full(shape + flat.shape[1:], _pad_values(plan)[name], np.int64)
+            columns[name][is_token] = flat
 
     spread("input_ids", batch.ids)
     if plan.type_ids:

@@ -8,7 +8,9 @@ from transformers import TokenizersBackend
 
 from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.hf.handles import WatchedBackend
+from vllm_fasttok.hf.pipeline import pipeline_of
 from vllm_fasttok.hf.report import count_fallback
+from vllm_fasttok.hf.snapshot import Snapshot
 
 _BAD_IDS = (Declined, TypeError, OverflowError, ValueError)
 
@@ -74,11 +76,11 @@ class NativeDecoding(WatchedBackend):
         clean_up = kwargs.get("clean_up_tokenization_spaces")
         if type(skip_special_tokens) is not bool or len(kwargs) > ("clean_up_tokenization_spaces" in kwargs):
             return None
-        pipeline = self.__dict__["_tokenizer"]._fasttok
+        pipeline = pipeline_of(self)
         snapshot = pipeline.settled
         if snapshot is None and not pipeline.is_cheaper_on_stock(len(ids)):
             snapshot = pipeline.current()
-        if snapshot is None or snapshot.has_history:
+        if snapshot is None:
             return None
         try:
             if depth == 1:
@@ -87,21 +89,23 @@ class NativeDecoding(WatchedBackend):
                 result = snapshot.engine.decode_batch(list(ids), skip_special_tokens)
         except _BAD_IDS:
             return None
-        if not (self.clean_up_tokenization_spaces if clean_up is None else clean_up):
+        if not (clean_up or self.clean_up_tokenization_spaces) or not self._cleans_up(snapshot, clean_up):
             return result
+        clean = self.clean_up_tokenization
+        return clean(result) if depth == 1 else [*map(clean, result)]
+
+    def _cleans_up(self, snapshot: Snapshot, asked: Any = None) -> bool:
+        if not (self.clean_up_tokenization_spaces if asked is None else asked):
+            return False
         if (
-            snapshot.is_bpe
-            and not self.clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output
+            not snapshot.is_bpe
+            or self.clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output
         ):
-            if not snapshot.has_warned_of_clean_up:
-                snapshot.has_warned_of_clean_up = True
-                super()._decode(
-                    [], clean_up_tokenization_spaces=True
-                )  # for stock's warning that it skips this
-            return result
-        return (
-            self.clean_up_tokenization(result) if depth == 1 else [*map(self.clean_up_tokenization, result)]
-        )
+            return True
+        if not snapshot.has_warned_of_clean_up:
+            snapshot.has_warned_of_clean_up = True
+            super()._decode([], clean_up_tokenization_spaces=True)  # for stock's warning that it skips this
+        return False
 
     # Stock takes the backend anew for each token in these two.
 

@@ -12,8 +12,8 @@ from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.hf.columns import Columns, encode_columns, needs_arrays
 from vllm_fasttok.hf.handles import WatchedBackend
 from vllm_fasttok.hf.lazy import LazyEncodings
-from vllm_fasttok.hf.pipeline import EVERYTHING
-from vllm_fasttok.hf.plan import make_plan, reuse_scope
+from vllm_fasttok.hf.pipeline import EVERYTHING, Pipeline, pipeline_of
+from vllm_fasttok.hf.plan import in_scope, make_plan
 from vllm_fasttok.hf.report import count_fallback
 
 _NO_PADDING = PaddingStrategy.DO_NOT_PAD
@@ -37,7 +37,8 @@ _PASSED_ON = frozenset(
         "split_special_tokens",
     }
 )
-_SHORT_CALL = _PASSED_ON | {"padding", "truncation", "max_length"}
+_STRATEGIES = frozenset({"padding", "truncation", "max_length"})
+_SHORT_CALL = _PASSED_ON | _STRATEGIES
 
 
 class NativeEncoding(WatchedBackend):
@@ -48,29 +49,32 @@ class NativeEncoding(WatchedBackend):
     def __call__(self, text: Any = None, *args: Any, **kwargs: Any) -> Any:
         if args or text is None or not self._has_plain_encode or not _SHORT_CALL.issuperset(kwargs):
             return super().__call__(text, *args, **kwargs)
-        # Stock's __call__ costs more than encoding a sentence, in gathering defaults and looking for hooks.
-        if not kwargs:
-            return self._encode_plus(text)
-        padding, truncation, max_length, _ = self._get_padding_truncation_strategies(
-            kwargs.pop("padding", False),
-            kwargs.pop("truncation", None),
-            kwargs.pop("max_length", None),
-            kwargs.get("pad_to_multiple_of"),
-            kwargs.get("verbose", True),
-        )
-        return self._encode_plus(
-            text, padding_strategy=padding, truncation_strategy=truncation, max_length=max_length, **kwargs
-        )
+        return self._call_directly(text, kwargs)
 
     @wraps(TokenizersBackend.encode)
     def encode(self, text: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._has_plain_encode:  # only the ids are returned
-            kwargs["return_attention_mask"] = kwargs["return_token_type_ids"] = False
-        return super().encode(text, *args, **kwargs)
+        if args or not self._has_plain_encode or not _SHORT_CALL.issuperset(kwargs):
+            return super().encode(text, *args, **kwargs)
+        kwargs["return_attention_mask"] = kwargs["return_token_type_ids"] = False
+        return self._call_directly(text, kwargs).data["input_ids"]
+
+    def _call_directly(self, text: Any, kwargs: dict[str, Any]) -> Any:
+        """Stock's way down costs more than encoding a sentence: it gathers defaults and seeks hooks."""
+        if not _STRATEGIES.isdisjoint(kwargs):
+            kwargs["padding_strategy"], kwargs["truncation_strategy"], kwargs["max_length"], _ = (
+                self._get_padding_truncation_strategies(
+                    kwargs.pop("padding", False),
+                    kwargs.pop("truncation", None),
+                    kwargs.get("max_length"),
+                    kwargs.get("pad_to_multiple_of"),
+                    kwargs.get("verbose", True),
+                )
+            )
+        return self._encode_plus(text, **kwargs)
 
     @wraps(TokenizersBackend._encode_plus)
     def _encode_plus(self, text: Any, *args: Any, **kwargs: Any) -> Any:
-        pipeline = self.__dict__["_tokenizer"]._fasttok
+        pipeline = pipeline_of(self)
         try:
             result = self._encode_natively(pipeline, text, *args, **kwargs)
         except (Declined, TypeError):
@@ -83,7 +87,7 @@ class NativeEncoding(WatchedBackend):
 
     def _encode_natively(
         self,
-        pipeline: Any,
+        pipeline: Pipeline,
         text: Any,
         text_pair: Any = None,
         add_special_tokens: Any = True,
@@ -147,11 +151,7 @@ class NativeEncoding(WatchedBackend):
                 return "short call"
             if (snapshot := pipeline.current()) is None:
                 return "pipeline"
-        options = plan.options
-        if options.split_special_tokens and snapshot.has_history:
-            return "pipeline"
-        if (scope := reuse_scope.get()) is not None:
-            options = options._replace(reuse=scope[0], cache_salt=scope[1])
+        options = in_scope(plan.options)
 
         columns: Columns
         gives_one_row = is_single and return_tensors is None

@@ -6,7 +6,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
-from vllm_fasttok.hf.pipeline import EVERYTHING, NOTHING, TEMPLATE, attach_pipeline
+from vllm_fasttok.hf.pipeline import EVERYTHING, NOTHING, TEMPLATE, attach_pipeline, pipeline_of
 
 _STOCK = TokenizersBackend.__module__
 
@@ -69,17 +69,17 @@ class WatchedBackend(TokenizersBackend):
     backend_tokenizer = property(_take, doc=TokenizersBackend.backend_tokenizer.__doc__)
 
     def set_truncation_and_padding(self, *args: Any, **kwargs: Any) -> None:
-        pipeline = self.__dict__["_tokenizer"]._fasttok
+        pipeline = pipeline_of(self)
         with pipeline.lock:
             pipeline.apply_settings()
             super().set_truncation_and_padding(*args, **kwargs)
 
     def _save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
-        pipeline = self.__dict__["_tokenizer"]._fasttok
+        pipeline = pipeline_of(self)
         with pipeline.lock:
             pipeline.apply_settings()
             return super()._save_pretrained(*args, **kwargs)
 
     def train_new_from_iterator(self, *args: Any, **kwargs: Any) -> Any:
-        self.__dict__["_tokenizer"]._fasttok.apply_settings()
+        pipeline_of(self).apply_settings()
         return super().train_new_from_iterator(*args, **kwargs)

@@ -14,14 +14,13 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
+from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.hf.backend import (
     STAGES,
-    Added,
     Settings,
     Stages,
     is_same_model,
-    read_added,
     read_options,
     read_stages,
     stage_json,
@@ -52,9 +51,9 @@ class Pipeline:
         self._model: Any = None
         self._options: tuple[Any, ...] = ()
         self._stages: Stages = ()
-        self._added: list[Added] | None = None
+        self._added: list[AddedToken] | None = None
         self._outcome: Snapshot | str | None = None  # for the state above; a str is why it is unsupported
-        self._recent: deque[tuple[Stages, list[Added], Snapshot | str]] = deque(maxlen=_KEPT_SNAPSHOTS)
+        self._recent: deque[tuple[Stages, list[AddedToken], Snapshot | str]] = deque(maxlen=_KEPT_SNAPSHOTS)
         self._compiles = 0
         self._rest_until = 0.0
         for name in ("add_tokens", "add_special_tokens"):
@@ -126,7 +125,7 @@ class Pipeline:
                 self._added = None
             self._stages = stages
         if self._added is None:
-            self._added = read_added(backend)
+            self._added = read_added_tokens(backend)
 
     def _find_or_compile(self, insist: bool) -> Snapshot | str | None:
         assert self._added is not None
@@ -160,6 +159,10 @@ def attach_pipeline(backend: Any) -> Pipeline:
     if "_fasttok" not in vars(backend):
         backend._fasttok = Pipeline(backend)
     return backend._fasttok
+
+
+def pipeline_of(tokenizer: Any) -> Pipeline:
+    return tokenizer.__dict__["_tokenizer"]._fasttok
 
 
 # A fork waits for calls on stock to end: the child would inherit their locks, Rust's too, held for good.

@@ -13,17 +13,22 @@ from transformers.utils import PaddingStrategy
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.hf.backend import Settings
 
-reuse_scope: ContextVar[tuple[bool, str | None] | None] = ContextVar("fasttok_reuse", default=None)
+_reuse: ContextVar[tuple[bool, str | None] | None] = ContextVar("fasttok_reuse", default=None)
 
 
 @contextmanager
 def reusing(cache_salt: str | None, enabled: bool = True) -> Iterator[None]:
     """Make the calls inside pass `reuse=enabled` and `cache_salt` to the core."""
-    token = reuse_scope.set((enabled, cache_salt))
+    token = _reuse.set((enabled, cache_salt))
     try:
         yield
     finally:
-        reuse_scope.reset(token)
+        _reuse.reset(token)
+
+
+def in_scope(options: Options) -> Options:
+    scope = _reuse.get()
+    return options if scope is None else options._replace(reuse=scope[0], cache_salt=scope[1])
 
 
 class Plan(NamedTuple):

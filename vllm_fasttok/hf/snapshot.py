@@ -6,21 +6,22 @@ from typing import Any
 from tokenizers import Encoding
 from tokenizers.models import BPE, Model, Unigram
 
+from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.loading import load_engine
-from vllm_fasttok.hf.backend import Added, Settings, Stages, assemble, copy_model, read_options
+from vllm_fasttok.hf.backend import Settings, Stages, assemble, copy_model, read_options
 
 
 class Snapshot:
-    def __init__(self, model: Model, stages: Stages, added: list[Added]) -> None:
+    has_history = False  # for ray/stages.py, until it uses plain_decoder
+
+    def __init__(self, model: Model, stages: Stages, added: list[AddedToken]) -> None:
         if type(model) is Unigram and model.alpha is not None:
             raise Unsupported("Unigram sampling")
         self._twin = assemble(model, stages, added)
         self._options = read_options(model)
         self.engine = load_engine(self._twin)
         self.is_bpe = type(model) is BPE
-        # The engine knows an added token's present flags only, and stock decodes and splits by its past too.
-        self.has_history = any(token.has_history for token in added)
         self.has_zero_types = self._has_zero_types()
         self.has_warned_of_clean_up = False
 
