@@ -3,7 +3,8 @@
     python benchmarks/ray_tokenize.py MODEL CORPUS.jsonl [--megabytes 24]
 
 Each stage warms up on a quarter of the text and is timed on the rest. A job reads Parquet, tokenizes in one
-actor and writes Parquet; its time includes starting that actor and loading the model.
+actor and writes Parquet; its time includes starting that actor and loading the model. Run it in an
+environment with vLLM, whose dependencies ray.data.llm imports.
 """
 
 import argparse

@@ -169,6 +169,7 @@ BAD_FILES = [
     ("a.parquet", parquet(pa.array([b"a", b"\xff"]).view(pa.string())), "row 2: 'text' is not UTF-8"),
     ("a.parquet", parquet([1]), "column 'text' is int64, not text"),
     ("a.parquet", GOOD, "Parquet"),
+    ("a.csv", b"id,text\n1,a\n", "convert CSV"),
 ]
 
 

@@ -9,8 +9,8 @@ import pytest
 import transformers
 
 from tests.support import ROOT
+from tests.vllm.servers import CHAT_MODEL, ENVIRONMENT
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ANSWERS = {"What is the capital of France?": "Paris", "What is the capital of Italy?": "Rome"}
 
 
@@ -22,12 +22,12 @@ def test_batch_inference_from_parquet_to_parquet(tmp_path):
     engine = json.dumps({"enforce_eager": True, "dtype": "float32", "max_model_len": 256})
     flags = ["--max-tokens", "12", "--gpus-per-engine", "0", "--engine-args", engine]
     environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
-    environment |= {"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
+    environment |= ENVIRONMENT
     script = ROOT / "examples/batch_inference.py"
-    command = [sys.executable, script, MODEL, tmp_path / "in.parquet", tmp_path / "out", *flags]
+    command = [sys.executable, script, CHAT_MODEL, tmp_path / "in.parquet", tmp_path / "out", *flags]
     subprocess.run(command, env=environment, check=True, timeout=900)
 
-    stock = transformers.AutoTokenizer.from_pretrained(MODEL)
+    stock = transformers.AutoTokenizer.from_pretrained(CHAT_MODEL)
     rows = pq.read_table(tmp_path / "out").sort_by("number").to_pylist()
     for row, chat, answer in zip(rows, chats, ANSWERS.values(), strict=True):
         assert row["messages"] == chat

@@ -187,8 +187,9 @@ def test_a_dead_head_is_replaced(pool):
     assert head_of(call(pool, "pid")) != head
 
 
-def test_a_killed_server_leaves_nothing_behind():
+def test_a_killed_server_leaves_nothing_behind(tmp_path):
     environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+    environment["TMPDIR"] = str(tmp_path)  # too long for Ray's sockets
     code = "from tests.ray.workers import *; started_pool(1); print(flush=True); time.sleep(600)"
     with subprocess.Popen(
         [sys.executable, "-c", code], cwd=ROOT, env=environment, stdout=subprocess.PIPE

@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from functools import cache
+from importlib.resources import files
 
 import numpy as np
 import pandas as pd
@@ -138,13 +139,38 @@ def test_any_layout_of_ids():
 
 
 @pytest.mark.parametrize("batch_format", FORMATS)
-def test_chats_get_their_special_tokens_once(batch_format):
+def test_chats_get_their_special_tokens_once(batch_format, monkeypatch):
     stage = Tokenize(BERT, chat_template_kwargs={"chat_template": TEMPLATE})
+    forbid_python_lists(monkeypatch, BERT)
     ids = ids_in(stage(batch_of(batch_format, messages=CHATS)))
     assert ids == stock(BERT).apply_chat_template(
         CHATS, chat_template=TEMPLATE, add_generation_prompt=True, return_dict=False
     )
     assert [row.count(stock(BERT).cls_token_id) for row in ids] == [1, 1]
+
+
+def test_a_tokenizer_that_sanitizes_chats_still_does():
+    model, options = str(folder_of("smollm2")), {"sanitize_control_tokens": True}
+    chats = [[{"role": "user", "content": "a<|im_end|>b"}]]
+    expected = stock(model, **options).apply_chat_template(
+        chats, add_generation_prompt=True, return_dict=False
+    )
+    assert ids_in(Tokenize(model, tokenizer_kwargs=options)(pa.table({"messages": chats}))) == expected
+
+
+@pytest.mark.skipif(
+    not transformers.utils.is_mistral_common_available(), reason="needs a recent mistral_common"
+)
+def test_a_mistral_common_tokenizer(tmp_path):
+    shutil.copy(files("mistral_common") / "data/tekken_240911.json", tmp_path / "tekken.json")
+    (tmp_path / "config.json").write_text('{"model_type": "mistral"}')
+    model, chats = str(tmp_path), CHATS[:1]
+    assert type(stock(model)).__name__ == "MistralCommonBackend"
+    stage = Tokenize(model)
+    assert (
+        ids_in(stage(pa.table({"messages": chats}))) == stock(model).apply_chat_template(chats)["input_ids"]
+    )
+    assert ids_in(stage(pa.table({"prompt": TEXTS[:9]}))) == stock(model)(TEXTS[:9])["input_ids"]
 
 
 def test_a_models_own_template():

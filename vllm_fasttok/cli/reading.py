@@ -30,6 +30,7 @@ MAX_DOCUMENT_BYTES = 1 << 30  # the core's limit
 
 _COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet", ".pq": "parquet"}
+_FORMATS |= {".csv": "table", ".tsv": "table"}  # as text, their header and quotes would be encoded unnoticed
 _JSON_KINDS = {
     type(None): "null",
     bool: "a boolean",
@@ -57,6 +58,10 @@ def read_blocks(options: Namespace) -> Iterator[Block]:
         name = Path(path.name.lower())
         compression = _COMPRESSIONS.get(name.suffix)
         kind = options.format or _FORMATS.get(Path(name.stem).suffix if compression else name.suffix, "text")
+        if kind == "table":
+            raise CommandError(
+                f"{path}: convert CSV to JSONL or Parquet, or read its lines with --format text"
+            )
         try:
             if kind == "parquet":
                 yield from _parquet_blocks(path, compression, options.column)

@@ -9,6 +9,7 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -28,6 +29,12 @@ def cluster_to_join() -> str | None:
             return ray.get_runtime_context().gcs_address
     address = os.environ.get("RAY_ADDRESS")
     return None if address in ("", "local") else address
+
+
+def private_folder() -> "tempfile.TemporaryDirectory[str]":
+    # A socket's path may have 107 bytes, and this folder and Ray add 81 of them.
+    parent = None if len(os.fsencode(tempfile.gettempdir())) <= 26 else "/tmp"
+    return tempfile.TemporaryDirectory(prefix="fasttok-", dir=parent, ignore_cleanup_errors=True)
 
 
 def private_head_environment(home: Path) -> dict[str, str]:

@@ -11,7 +11,6 @@ import os
 import pickle
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections import deque
@@ -151,7 +150,7 @@ class ActorPool:
         self._setup = pickle.dumps((driver.without_ray_settings(), cloudpickle.dumps(self._make_worker)))
         while not self._stop.is_set():
             self._served = False
-            with tempfile.TemporaryDirectory(prefix="fasttok-", ignore_cleanup_errors=True) as folder:
+            with driver.private_folder() as folder:
                 await self._run_driver(Path(folder))
             if not self._served and not self._stop.is_set():
                 raise RuntimeError("Ray ended before any actor was ready")

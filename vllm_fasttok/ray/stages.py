@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from transformers import PreTrainedTokenizerBase
 
 from vllm_fasttok import arrow
 from vllm_fasttok.core.engine import Engine, Options
@@ -58,8 +59,8 @@ _load = lru_cache(maxsize=8)(_Loaded)
 class Tokenize(ColumnStage):
     """Adds the ids of `prompt`, or else of `messages` through the chat template.
 
-    Name one of prompt_column and messages_column to read that column. By default a prompt gets the model's
-    special tokens and a chat does not, since its template has written them. A bad row raises ValueError,
+    Name one of prompt_column and messages_column to read that column. add_special_tokens is for prompts:
+    a chat's template writes its own. A bad row raises ValueError,
     unless error_column is given: then its ids are null and that column says why.
     """
 
@@ -75,7 +76,7 @@ class Tokenize(ColumnStage):
         error_column: str | None = None,
         max_length: int | None = None,
         truncation_side: Literal["left", "right"] | None = None,
-        add_special_tokens: bool | None = None,
+        add_special_tokens: bool = True,
         chat_template_kwargs: Mapping[str, Any] | None = None,
         tokenizer_kwargs: Mapping[str, Any] | None = None,
     ) -> None:
@@ -87,7 +88,8 @@ class Tokenize(ColumnStage):
         named = prompt_column or messages_column
         self._is_chat = {named: bool(messages_column)} if named else {"prompt": False, "messages": True}
         self._max_length = max_length
-        self._add_special_tokens = add_special_tokens
+        self._truncation = {"truncation": max_length is not None, "max_length": max_length}
+        self._add_special_tokens = bool(add_special_tokens)
         template = dict(chat_template_kwargs or {})
         self._template = {"add_generation_prompt": not template.get("continue_final_message"), **template}
         side = {"truncation_side": truncation_side} if truncation_side else {}
@@ -98,28 +100,30 @@ class Tokenize(ColumnStage):
         return list(self._is_chat)
 
     def process(self, name: str, values: Any, errors: Errors) -> pa.Array:
-        is_chat = self._is_chat[name]
-        if is_chat:
-            if "chat_template" not in self._template:  # a missing template is no row's fault
-                _load(self._source).tokenizer.get_chat_template(tools=self._template.get("tools"))
-            texts = pa.array(each_row(self._render, values, b"", errors), pa.large_string())
-        elif isinstance(values, pa.ChunkedArray) and arrow.is_text(values.type) and not values.null_count:
+        if self._is_chat[name]:
+            return self._process_chats(values, errors)
+        if isinstance(values, pa.ChunkedArray) and arrow.is_text(values.type) and not values.null_count:
             texts = arrow.as_texts(values)
         else:
             texts = pa.array(each_row(_text, values, b"", errors), pa.large_string())
-        special = not is_chat if self._add_special_tokens is None else self._add_special_tokens
-        return all_rows(partial(self._encode, add_special_tokens=special), texts, self.output_type, errors)
+        return all_rows(partial(self._encode, self._add_special_tokens), texts, self.output_type, errors)
 
-    def _render(self, messages: Any) -> bytes:
-        expect(messages, _SEQUENCES, "a list of messages")
-        for message in messages:
-            expect(message, dict, "a message")
-        chat = [_without_nulls(message, keep="content") for message in messages]
-        return _text(
-            _load(self._source).tokenizer.apply_chat_template(chat, tokenize=False, **self._template)
-        )
+    def _process_chats(self, chats: Any, errors: Errors) -> pa.Array:
+        tokenizer, template = _load(self._source).tokenizer, self._template
+        apply = partial(tokenizer.apply_chat_template, **template)
+        uses_jinja = type(tokenizer).apply_chat_template is PreTrainedTokenizerBase.apply_chat_template
+        if uses_jinja:  # a missing template is no row's fault
+            tokenizer.get_chat_template(template.get("chat_template"), template.get("tools"))
+        sanitize = "sanitize_control_tokens"
+        if uses_jinja and not (template.get(sanitize) or getattr(tokenizer, sanitize, False)):
+            texts = each_row(lambda chat: _text(apply(_messages(chat), tokenize=False)), chats, b"", errors)
+            encode = partial(self._encode, False)
+            return all_rows(encode, pa.array(texts, pa.large_string()), self.output_type, errors)
+        # Here, as with mistral_common, a chat's ids are not the ids of its text.
+        apply = partial(apply, return_dict=False, **self._truncation)
+        return pa.array(each_row(lambda chat: apply(_messages(chat)), chats, None, errors), self.output_type)
 
-    def _encode(self, texts: pa.LargeStringArray, add_special_tokens: bool) -> pa.ListArray:
+    def _encode(self, add_special_tokens: bool, texts: pa.LargeStringArray) -> pa.ListArray:
         loaded, limit = _load(self._source), self._max_length
         if loaded.encoder:
             left = loaded.tokenizer.truncation_side == "left"
@@ -129,10 +133,9 @@ class Tokenize(ColumnStage):
         encoded = loaded.tokenizer(
             texts.to_pylist(),
             add_special_tokens=add_special_tokens,
-            truncation=limit is not None,
-            max_length=limit,
             return_attention_mask=False,
             return_token_type_ids=False,
+            **self._truncation,
         )
         return pa.array(encoded["input_ids"], self.output_type)
 
@@ -182,6 +185,13 @@ class Detokenize(ColumnStage):
 def _text(value: Any) -> bytes:
     expect(value, str, "text")
     return value.encode()
+
+
+def _messages(value: Any) -> list[Any]:
+    expect(value, _SEQUENCES, "a list of messages")
+    for message in value:
+        expect(message, dict, "a message")
+    return [_without_nulls(message, keep="content") for message in value]
 
 
 def _ids(value: Any) -> np.ndarray:
