@@ -220,6 +220,25 @@ def test_bad_arguments(command, tmp_path, monkeypatch, arguments, message):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a.parquet": content}
 
 
+def test_merging_on_the_device(tmp_path):
+    """Triton's interpreter is chosen at import, so this takes a process of its own."""
+    (tmp_path / "a.jsonl").write_bytes(jsonl(LINES))
+    (tmp_path / "bad.txt").write_bytes(b"fine\ncaf\xe9")
+    code = f"""
+from vllm_fasttok.cli import main
+from vllm_fasttok.gpu.encoder import Encoder
+
+rows, encode_utf8 = [], Encoder.encode_utf8
+Encoder.encode_utf8 = lambda *args: rows.append(len(args[2]) - 1) or encode_utf8(*args)
+command = ["encode", {str(GPT2)!r}, "-o", {str(tmp_path / "out.parquet")!r}, "--device", "cuda"]
+assert main([*command, {str(tmp_path / "a.jsonl")!r}]) == 0
+assert sum(rows) == {len(LINES)}
+assert main([*command, {str(tmp_path / "bad.txt")!r}]) == 2
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True)
+    assert pq.read_table(tmp_path / "out.parquet")["input_ids"].to_pylist() == stock_ids(LINES)
+
+
 def test_a_terminated_run_leaves_nothing(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     arguments = [sys.executable, "-m", "vllm_fasttok.cli", "encode", GPT2, pipe, "-o", tmp_path / "out.npy"]

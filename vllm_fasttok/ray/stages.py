@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +13,9 @@ import pyarrow.compute as pc
 from transformers import PreTrainedTokenizerBase
 
 from vllm_fasttok import arrow
-from vllm_fasttok.core.engine import Engine, Options
+from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined
-from vllm_fasttok.hf import AutoTokenizer, engine_of
-from vllm_fasttok.hf.loading import _pipeline_of
+from vllm_fasttok.hf import AutoTokenizer, plain_decoder, plain_encoder
 from vllm_fasttok.ray.columns import ColumnStage, Errors, all_rows, each_row, expect
 
 _SEQUENCES = (list, tuple, np.ndarray)
@@ -31,29 +30,9 @@ class _Source:
     identity: uuid.UUID = field(default_factory=uuid.uuid4)
 
 
-class _Loaded:
-    """A tokenizer, and its engine for each direction in which transformers adds nothing to the result."""
-
-    def __init__(self, source: _Source) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(source.model, **source.options)
-
-    @cached_property
-    def encoder(self) -> Engine | None:
-        tokenizer = self.tokenizer
-        engine = engine_of(tokenizer)
-        is_plain = engine and tokenizer._has_plain_encode and not tokenizer._has_own_conversion
-        return engine if is_plain and not tokenizer.split_special_tokens else None
-
-    @cached_property
-    def decoder(self) -> Engine | None:
-        tokenizer = self.tokenizer
-        snapshot = _pipeline_of(tokenizer).current() if engine_of(tokenizer) else None
-        if snapshot is None or snapshot.has_history or tokenizer.clean_up_tokenization_spaces:
-            return None
-        return snapshot.engine if tokenizer._has_plain_decode else None
-
-
-_load = lru_cache(maxsize=8)(_Loaded)
+@lru_cache(maxsize=8)
+def _load(source: _Source) -> Any:
+    return AutoTokenizer.from_pretrained(source.model, **source.options)
 
 
 class Tokenize(ColumnStage):
@@ -109,7 +88,7 @@ class Tokenize(ColumnStage):
         return all_rows(partial(self._encode, self._add_special_tokens), texts, self.output_type, errors)
 
     def _process_chats(self, chats: Any, errors: Errors) -> pa.Array:
-        tokenizer, template = _load(self._source).tokenizer, self._template
+        tokenizer, template = _load(self._source), self._template
         apply = partial(tokenizer.apply_chat_template, **template)
         uses_jinja = type(tokenizer).apply_chat_template is PreTrainedTokenizerBase.apply_chat_template
         if uses_jinja:  # a missing template is no row's fault
@@ -124,17 +103,15 @@ class Tokenize(ColumnStage):
         return pa.array(each_row(lambda chat: apply(_messages(chat)), chats, None, errors), self.output_type)
 
     def _encode(self, add_special_tokens: bool, texts: pa.LargeStringArray) -> pa.ListArray:
-        loaded, limit = _load(self._source), self._max_length
-        if loaded.encoder:
-            left = loaded.tokenizer.truncation_side == "left"
+        tokenizer, limit = _load(self._source), self._max_length
+        if engine := plain_encoder(tokenizer):
+            left = tokenizer.truncation_side == "left"
             options = Options(add_special_tokens=add_special_tokens, max_length=limit, truncate_left=left)
             with suppress(Declined):
-                return arrow.id_lists(loaded.encoder.encode_utf8(*arrow.utf8_of(texts), options))
-        encoded = loaded.tokenizer(
+                return arrow.id_lists(engine.encode_utf8(*arrow.utf8_of(texts), options))
+        encoded = tokenizer(
             texts.to_pylist(),
             add_special_tokens=add_special_tokens,
-            return_attention_mask=False,
-            return_token_type_ids=False,
             **self._truncation,
         )
         return pa.array(encoded["input_ids"], self.output_type)
@@ -172,13 +149,13 @@ class Detokenize(ColumnStage):
         return all_rows(self._decode, rows, self.output_type, errors)
 
     def _decode(self, rows: pa.LargeListArray) -> pa.StringArray:
-        loaded, skip = _load(self._source), self._skip_special_tokens
-        if loaded.decoder:
+        tokenizer, skip = _load(self._source), self._skip_special_tokens
+        if engine := plain_decoder(tokenizer):
             offsets = rows.offsets.to_numpy()
             with suppress(Declined):
-                texts = loaded.decoder.decode_utf8(rows.flatten().to_numpy(), offsets - offsets[0], skip)
+                texts = engine.decode_utf8(rows.flatten().to_numpy(), offsets - offsets[0], skip)
                 return arrow.texts_of(*texts).cast(self.output_type)
-        decode = partial(loaded.tokenizer.decode, skip_special_tokens=skip)
+        decode = partial(tokenizer.decode, skip_special_tokens=skip)
         return pa.array(map(decode, rows.to_pylist()), self.output_type)
 
 
