@@ -2,7 +2,8 @@
 
 from huggingface_hub import snapshot_download
 
-from tests.support import HUB
+from tests.hf.test_upstream import fetch_mixins
+from tests.support import DATA, HUB
 from tests.vllm.servers import CHAT_MODEL, EMBEDDER, RERANKER
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
@@ -13,3 +14,5 @@ if __name__ == "__main__":
         snapshot_download(
             name, allow_patterns=SMALL_FILES + weights, ignore_patterns=["onnx/*", "openvino/*"]
         )
+    if DATA:
+        fetch_mixins()

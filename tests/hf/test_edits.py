@@ -4,7 +4,7 @@ import copy
 import json
 
 import pytest
-from tokenizers import AddedToken, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from tests.hf.support import TEXT, both, natively
 from vllm_fasttok.hf import accelerate, describe, engine_of, fallbacks, snapshot
@@ -162,6 +162,20 @@ def test_sampling_stays_random(family, option):
     setattr(fast.backend_tokenizer.model, option, 0.2)
     assert engine_of(fast) is None
     assert len({tuple(fast.encode(f"{TEXT} internationalisation " * 20)) for _ in range(5)}) > 1
+
+
+def test_unsupported_pipeline_is_logged_once_and_may_become_supported(caplog):
+    stock, _ = both("gpt2")
+    split = pre_tokenizers.Split(Regex(r"(\w)\1+|[aeiou]{2,}"), "isolated")
+    usual = stock.backend_tokenizer.pre_tokenizer
+    stock.backend_tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, usual])
+    fast = accelerate(stock)
+    for _ in range(2):
+        assert answers(fast) == answers(stock)
+    assert len(caplog.records) == 1 and describe(fast).startswith("stock: ")
+    stock.backend_tokenizer.pre_tokenizer = fast.backend_tokenizer.pre_tokenizer = usual
+    with natively():
+        assert answers(fast) == answers(stock)
 
 
 def test_word_level_model_is_right():

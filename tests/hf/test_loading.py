@@ -74,7 +74,10 @@ def test_the_argument_and_the_libraries_are_left_alone():
 
 def test_unigram_scores_survive_the_copy():
     stock = load_stock("t5")
-    assert accelerate(stock).backend_tokenizer.to_str() == stock.backend_tokenizer.to_str()
+    fast, tie = accelerate(stock), "a -------"
+    with natively():
+        assert fast(tie) == stock(tie) != copy.deepcopy(stock)(tie) == copy.deepcopy(fast)(tie)
+    assert fast.backend_tokenizer.to_str() == stock.backend_tokenizer.to_str()
 
 
 @pytest.mark.parametrize("clone", CLONES.values(), ids=CLONES)
@@ -94,6 +97,7 @@ def test_copies_share_the_tables(clone):
     assert (fast.encode("zebrafish") == twin.encode("zebrafish")) == (clone is copy.copy)
 
 
+@pytest.mark.vllm
 @pytest.mark.parametrize("clone", CLONES.values(), ids=CLONES)
 @pytest.mark.parametrize("cached_first", [True, False])
 def test_vllms_cached_wrapper(clone, cached_first):
@@ -142,6 +146,14 @@ def test_a_dropped_tokenizer_frees_its_backend_at_once():
     finally:
         gc.enable()
     assert result.tokens()[1] == "hello"
+
+
+def test_class_that_declares_its_own_backend_stays_on_stock():
+    class Declaring(transformers.TokenizersBackend):
+        _tokenizer = None
+
+    stock = Declaring.from_pretrained(folder_of("bert-uncased"))
+    assert accelerate(stock) is stock
 
 
 def test_python_tokenizer_stays_on_stock(caplog):

@@ -12,7 +12,7 @@ import pytest
 import transformers
 
 from tests.hf.support import TEXT
-from tests.support import FULL, available, folder_of, wide
+from tests.support import FULL, ROOT, available, folder_of, wide
 
 pytestmark = wide
 
@@ -23,11 +23,10 @@ MIXINS = (
 )
 
 
-@pytest.fixture(scope="module")
-def sdist(pytestconfig):
-    """The tests are in the source distribution only."""
+def fetch_mixins():
+    """The folder of these tests, which only the source distribution has."""
     version = transformers.__version__
-    folder = pytestconfig.cache.mkdir(f"transformers-{version}")
+    folder = ROOT / f"build/transformers-{version}"
     if not (folder / "tests/__init__.py").exists():
         download = ["download", "--no-deps", "--no-binary", "transformers", f"transformers=={version}"]
         subprocess.run([sys.executable, "-m", "pip", *download, "--dest", folder], check=True)
@@ -42,10 +41,10 @@ def sdist(pytestconfig):
 
 
 @pytest.mark.parametrize("family", available("bert-uncased", *["gpt2", "llama2", "xlm-roberta"] * FULL))
-def test_mixins(sdist, family, tmp_path):
+def test_mixins(family, tmp_path):
     def run(mode, only=()):
         script, output = Path(__file__).with_name("upstream.py"), tmp_path / f"{mode}.json"
-        command = [sys.executable, script, sdist, folder_of(family), mode, output, *only]
+        command = [sys.executable, script, fetch_mixins(), folder_of(family), mode, output, *only]
         log = subprocess.run(
             command, env={**os.environ, "HF_HUB_OFFLINE": "1"}, capture_output=True, text=True
         )

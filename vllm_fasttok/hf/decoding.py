@@ -80,8 +80,9 @@ class NativeDecoding(WatchedBackend):
         snapshot = pipeline.settled
         if snapshot is None and not pipeline.is_cheaper_on_stock(len(ids)):
             snapshot = pipeline.current()
-        if snapshot is None:
+        if not snapshot:
             return None
+        result: Any
         try:
             if depth == 1:
                 result = snapshot.engine.decode(ids, skip_special_tokens)

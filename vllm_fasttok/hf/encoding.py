@@ -149,8 +149,9 @@ class NativeEncoding(WatchedBackend):
         if snapshot is None:
             if pipeline.is_cheaper_on_stock(sum(map(len, texts))):
                 return "short call"
-            if (snapshot := pipeline.current()) is None:
-                return "pipeline"
+            snapshot = pipeline.current()
+        if not snapshot:
+            return "pipeline"
         options = in_scope(plan.options)
 
         columns: Columns
@@ -185,7 +186,7 @@ class NativeEncoding(WatchedBackend):
     def _warn_of_long_rows(self, rows: Any, verbose: Any) -> None:
         """Stock warns once, of the first row that is too long. A tensor's rows are all alike."""
         limit = self.model_max_length
-        first = next((row for row in rows if len(row) > limit), []) if type(rows) is list else rows[0]
+        first: Any = next((row for row in rows if len(row) > limit), []) if type(rows) is list else rows[0]
         self._eventual_warn_about_too_long_sequence(first, None, verbose)
 
 

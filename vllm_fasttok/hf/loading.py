@@ -186,6 +186,8 @@ def _backend_of(tokenizer: Any) -> tokenizers.Tokenizer:
     backend = vars(tokenizer).get("_tokenizer") if isinstance(tokenizer, TokenizersBackend) else None
     if not isinstance(backend, tokenizers.Tokenizer):
         raise Unsupported(f"{type(tokenizer).__name__} is not backed by the tokenizers library")
+    if any("_tokenizer" in vars(kind) for kind in type(tokenizer).__mro__ if kind is not TokenizersBackend):
+        raise Unsupported("a class that keeps its backend in its own way")  # edits would go unseen
     read_stages(backend)
     return backend
 

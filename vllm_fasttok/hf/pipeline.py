@@ -10,7 +10,7 @@ import threading
 import time
 import weakref
 from collections import deque
-from typing import Any
+from typing import Any, Literal
 
 from tokenizers import Tokenizer
 
@@ -44,7 +44,8 @@ class Pipeline:
     def __init__(self, backend: Tokenizer) -> None:
         self.lock = threading.RLock()  # held for edits, checks and every use of stock's per-call settings
         self.watched = NOTHING
-        self.settled: Snapshot | None = None  # set while it needs no check
+        # The answer of current() for as long as it needs no check, with False for "on stock".
+        self.settled: Snapshot | Literal[False] | None = None
         self.unapplied: Settings | None = None
         self.why_stock = ""
         self._backend: Any = weakref.ref(backend)
@@ -92,14 +93,13 @@ class Pipeline:
             if self._outcome is None:
                 self._outcome = self._find_or_compile(insist)
             outcome = self._outcome
-            if isinstance(outcome, Snapshot):
-                if self.watched == NOTHING:
-                    self.settled = outcome
-                return outcome
-            if outcome is not None and outcome != self.why_stock:
+            snapshot = outcome if isinstance(outcome, Snapshot) else None
+            if isinstance(outcome, str) and outcome != self.why_stock:
                 self.why_stock = outcome
                 log_stock(outcome)
-            return None
+            if outcome is not None and self.watched == NOTHING:
+                self.settled = snapshot or False
+            return snapshot
 
     def edit(self, method: str, keeps_model: bool, args: Any, kwargs: Any) -> Any:
         with self.lock:
