@@ -6,8 +6,9 @@ import pytest
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from tests.core.parity import assert_same_ids, hard_text
-from tests.core.random_pipelines import grammar, random_pipeline
+from tests.core.random_pipelines import BEHAVIORS, choices, grammar, mutant, random_pipeline
 from tests.support import FULL
+from vllm_fasttok.core.compile.grammars import parse_grammar
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine
@@ -15,20 +16,46 @@ from vllm_fasttok.core.loading import load_engine
 SEEDS = range(120 if FULL else 4)
 
 
+def check_split(split, texts):
+    """Each expected piece is a token, and any other piece comes out differently."""
+    pieces = dict.fromkeys(["<unk>", *(piece for text in texts for piece, _ in split.pre_tokenize_str(text))])
+    vocab = {piece: i for i, piece in enumerate(pieces) if len(piece.encode()) <= 4096}
+    backend = Tokenizer(models.BPE(vocab, [], unk_token="<unk>", ignore_merges=True))
+    backend.pre_tokenizer = split
+    assert_same_ids(load_engine(backend), backend, texts)
+
+
+def split_texts(rng, count):
+    return ["x" * rng.randrange(64) + hard_text(rng, 40) for _ in range(count)]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_grammar_switches(seed):
     rng = random.Random(seed)
     for _ in range(10):
-        split = pre_tokenizers.Split(Regex(grammar(rng)), "isolated")
-        texts = ["x" * rng.randrange(64) + hard_text(rng, 40) for _ in range(250)]
-        # Each expected piece is a token, and any other piece comes out differently.
-        pieces = dict.fromkeys(
-            ["<unk>", *(piece for text in texts for piece, _ in split.pre_tokenize_str(text))]
+        pattern = grammar(rng)
+        assert parse_grammar(pattern)
+        check_split(pre_tokenizers.Split(Regex(pattern), "isolated"), split_texts(rng, 250))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("pattern_of", [mutant, choices])
+def test_patterns_are_exact_or_refused(pattern_of, seed):
+    rng, accepted = random.Random(seed), 0
+    for _ in range(20):
+        pattern = pattern_of(rng)
+        behavior = (
+            ("isolated", False) if pattern_of is mutant else (rng.choice(BEHAVIORS), rng.random() < 0.3)
         )
-        vocab = {piece: i for i, piece in enumerate(pieces)}
-        backend = Tokenizer(models.BPE(vocab, [], unk_token="<unk>", ignore_merges=True))
-        backend.pre_tokenizer = split
-        assert_same_ids(load_engine(backend), backend, texts)
+        try:
+            check_split(pre_tokenizers.Split(Regex(pattern), *behavior), split_texts(rng, 60))
+        except Unsupported as reason:
+            assert "probe" not in str(reason), pattern
+        except AssertionError as error:
+            raise AssertionError(f"{pattern!r} {behavior}: {error}") from None
+        else:
+            accepted += 1
+    assert accepted >= 3
 
 
 def random_options(rng):

@@ -1,9 +1,6 @@
 """Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
 
-import gc
 import hashlib
-import json
-from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -12,6 +9,7 @@ import tokenizers
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
 from vllm_fasttok.core.compile.ranks import compile_ranks
+from vllm_fasttok.core.compile.serialized import read_config
 from vllm_fasttok.core.decoder import Decoder
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined, Unsupported
@@ -32,11 +30,11 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
     Equal pipelines share one engine. The backend is neither changed nor kept, and nothing is logged.
     """
     try:
-        serialized = backend.to_str()
+        serialized = backend.to_str().encode()
     except Exception as error:  # tokenizers raises no narrower type
         raise Unsupported("a stage that is written in Python") from error
     added = read_added_tokens(backend)
-    digest = hashlib.sha256(serialized[serialized.index('"added_tokens":') :].encode())
+    digest = hashlib.sha256(memoryview(serialized)[serialized.index(b'"added_tokens":') :])
     digest.update(repr(added).encode())
     engine = _engines.get(digest.digest())
     if engine is None:
@@ -66,8 +64,8 @@ def bare_copy(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
     return copy
 
 
-def _compile(serialized: str, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Engine:
-    config = _without_collection(json.loads, serialized)
+def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Engine:
+    config = read_config(serialized)
     if len(config["model"]["vocab"]) != backend.get_vocab_size(with_added_tokens=False):
         raise Unsupported("tokens that share an id")  # the JSON keeps only one of them
     compiled = compile_pipeline(
@@ -76,17 +74,6 @@ def _compile(serialized: str, added: list[AddedToken], backend: tokenizers.Token
     return Engine(
         compiled.spec, Decoder(compiled.tokens, compiled.special_ids, config["decoder"]), compiled.summary
     )
-
-
-def _without_collection(parse: Callable[[str], Any], text: str) -> Any:
-    """Half a million new lists would start the collector again and again, which doubles the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        return parse(text)
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _probe_backend(engine: Engine, backend: tokenizers.Tokenizer, added: list[AddedToken]) -> None:

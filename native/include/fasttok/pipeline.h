@@ -24,9 +24,9 @@ enum { FT_MEMBER, FT_MEMBER_PREFIX };                                           
 typedef enum {
     FT_SPLIT_GRAMMAR, // the GPT family of regexes
     FT_SPLIT_RUN,     // an optional prefix, then a class with a repeat count
-    FT_SPLIT_LITERAL,
-    FT_SPLIT_SEAMS,  // between a character of plane 2k and one of plane 2k + 1
-    FT_SPLIT_PREFIX, // Metaspace and add_prefix_space: the one stage that rewrites text
+    FT_SPLIT_CHOICES, // alternatives; its plane has the characters at which one may start
+    FT_SPLIT_SEAMS,   // between a character of plane 2k and one of plane 2k + 1
+    FT_SPLIT_PREFIX,  // Metaspace and add_prefix_space: the one stage that rewrites text
 } ft_split_kind;
 
 typedef enum {
@@ -54,6 +54,37 @@ typedef struct {
     uint32_t digits;           // the most in one piece, or 0 for any number
 } ft_grammar;
 
+// Each place is also the kinds of place before it. A search starts where the last match ended.
+typedef enum { FT_STARTS_ANYWHERE, FT_STARTS_SEARCH, FT_STARTS_PIECE } ft_choice_start;
+
+typedef enum {
+    FT_ENDS_GREEDILY,       // the only one with a prefix, a tail or a bridge
+    FT_ENDS_BEFORE_NO_EDGE, // leaves the run's last member if an edge follows it
+    FT_ENDS_AFTER_EDGE,     // after the last edge within the run
+    FT_ENDS_BEFORE_GROUPS,  // leaves whole groups of the run, which no edge may follow
+} ft_choice_ending;
+
+// Either some literals, or: an optional prefix, members, and a tail. A bridge that a member follows lets the
+// tail go on. Each class is a set of kinds.
+typedef struct {
+    uint32_t first_literal, literal_count;
+    uint64_t prefix, members, tail, bridge, edge;
+    uint32_t least, most, tail_least, tail_most; // a `most` of 0 means any number
+    uint32_t group;                              // members in a group
+    bool needs_group;                            // one group at least is left
+    ft_choice_start start;
+    ft_choice_ending ending;
+} ft_choice;
+
+enum { FT_MAX_CHOICES = 64 };
+
+typedef struct {
+    const uint8_t *kinds; // below 64, for each entry of a table of planes
+    const ft_choice *items;
+    size_t count;
+    ft_strings literals;
+} ft_choices;
+
 typedef struct {
     ft_split_kind kind;
     const uint8_t *planes; // a new table of FT_CODE_POINTS entries, or NULL to keep the one before
@@ -62,13 +93,12 @@ typedef struct {
 
     ft_grammar grammar;
 
-    ft_behavior behavior; // of runs and literals
+    ft_behavior behavior; // of runs and choices
     bool invert;
     uint32_t least, most; // characters in a run; a `most` of 0 means any number
     bool prefixed;
     bool ends_line; // "$"
-    const uint8_t *literal;
-    size_t literal_size;
+    ft_choices choices;
 
     uint32_t prefix, replaced; // every `replaced` becomes `prefix`, unless the two are equal
     ft_prepend prepend;
@@ -83,6 +113,8 @@ typedef struct {
     bool ranked_by_id; // tiktoken: any two parts of a token merge, and the lowest id goes first
     bool ignore_merges;
     const uint32_t *byte_fallback; // 256 ids, UINT32_MAX where missing; or NULL
+    const uint8_t *suffix;         // of a word's last unit; no merge spells it out of other units
+    size_t suffix_size;
     bool has_unk, fuse_unk;
     uint32_t unk; // UINT32_MAX if the vocabulary lacks it
 } ft_bpe_spec;

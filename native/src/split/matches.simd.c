@@ -1,25 +1,7 @@
-// Splits on a run of a class or on a literal: find the matches, then let the behaviour place the walls.
+// Splits on a run of a class or on choices: find the matches, then let the behaviour place the walls.
+#include "split/matches.h"
 #include "base/utf8.h"
 #include "simd/vector.h"
-#include "split/blocks.h"
-
-static void mark_match(const ft_masks *masks, size_t start, size_t end) {
-    masks->blocks[start / 64].match_starts |= 1ull << start % 64;
-    uint64_t ahead = ~0ull << start % 64;
-    for (size_t b = start / 64; b * 64 < end; b++, ahead = ~0ull)
-        masks->blocks[b].matched |= ahead & ft_low_bits(end - b * 64);
-}
-
-static void find_literals(const ft_masks *masks, const ft_split_spec *stage) {
-    const uint8_t *text = masks->text.bytes, *found;
-    size_t position = 0, size = stage->literal_size;
-    while ((found = memmem(text + position, masks->text.length - position, stage->literal, size))) {
-        size_t start = found - text;
-        position = start + 1;
-        while (position < start + size && !ft_bit(masks->walls, position)) position++;
-        if (position == start + size) mark_match(masks, start, position);
-    }
-}
 
 // The end of the match that starts at `start` in a run that ends at `limit`, or `start` if there is none.
 static size_t match_end(const ft_masks *masks, const ft_split_spec *stage, size_t start, size_t limit) {
@@ -39,17 +21,14 @@ static size_t match_end(const ft_masks *masks, const ft_split_spec *stage, size_
 static void find_runs(const ft_masks *masks, const ft_split_spec *stage) {
     unsigned member = stage->first_plane + FT_MEMBER, prefix = stage->first_plane + FT_MEMBER_PREFIX;
     size_t taken = 0;
-    for (size_t start = 0; start < masks->text.length;) {
-        uint64_t ahead = masks->blocks[start / 64].planes[member] >> start % 64;
-        start += ahead ? (size_t)__builtin_ctzll(ahead) : 64 - start % 64;
-        if (!ahead) continue;
+    for (size_t start = 0; (start = ft_next_in_plane(masks, member, start)) != SIZE_MAX;) {
         size_t limit = ft_run_end(masks, member, start, false);
         for (size_t end; start < limit && (end = match_end(masks, stage, start, limit)) > start;
              start = taken = end) {
             if (stage->prefixed && start > taken && !ft_bit(masks->walls, start) &&
                 ft_in_plane(masks, prefix, start - 1))
                 start = stage->bytewise ? start - 1 : ft_utf8_previous(masks->text.bytes, start);
-            mark_match(masks, start, end);
+            ft_mark_match(masks, start, end);
         }
         start = limit;
     }
@@ -66,7 +45,7 @@ static void find_matches(const ft_masks *masks, const ft_split_spec *stage) {
         block->match_starts = members & ~(stage->most ? block->trail : ft_following(members, earlier));
         earlier = members;
     }
-    if (!plain) (stage->kind == FT_SPLIT_LITERAL ? find_literals : find_runs)(masks, stage);
+    if (!plain) (stage->kind == FT_SPLIT_CHOICES ? ft_find_choices : find_runs)(masks, stage);
 }
 
 void FT_KERNEL(ft_split_matches)(const ft_masks *masks, const ft_split_spec *stage) {

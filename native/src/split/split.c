@@ -1,7 +1,7 @@
 // Runs the stages in order over the whole passage. Each sees the pieces of the one before as walls.
 #include "split/split.h"
 
-#include "base/utf8.h"
+#include "split/matches.h"
 
 static unsigned planes_used(const ft_split_spec *stage) {
     switch (stage->kind) {
@@ -9,6 +9,8 @@ static unsigned planes_used(const ft_split_spec *stage) {
         return 1 + (stage->grammar.han ? FT_HAN : stage->grammar.cased ? FT_LOWER : FT_WORD_PREFIX);
     case FT_SPLIT_RUN:
         return 1 + stage->prefixed;
+    case FT_SPLIT_CHOICES:
+        return 1;
     case FT_SPLIT_SEAMS:
         return 8;
     default:
@@ -22,10 +24,8 @@ static bool is_character(uint32_t code) {
 
 // `classified` is the stage whose table is in force, if any.
 static bool stage_valid(const ft_split_spec *stage, const ft_split_spec *classified) {
-    if (stage->bytewise && stage->kind != FT_SPLIT_RUN) return false;
+    if (stage->bytewise && stage->kind != FT_SPLIT_RUN && stage->kind != FT_SPLIT_CHOICES) return false;
     if (stage->kind == FT_SPLIT_PREFIX) return is_character(stage->prefix) && is_character(stage->replaced);
-    if (stage->kind == FT_SPLIT_LITERAL)
-        return stage->literal_size && ft_utf8_valid(stage->literal, stage->literal_size);
     if (stage->kind == FT_SPLIT_RUN && (!stage->least || (stage->ends_line && stage->most))) return false;
     return planes_used(stage) && classified && classified->bytewise == stage->bytewise &&
            stage->first_plane <= 8 - planes_used(stage);
@@ -41,8 +41,10 @@ ft_status ft_splitter_init(ft_splitter *splitter, const ft_split_spec *stages, s
         ft_split_spec *own = splitter->stages + splitter->count++;
         *own = *stage;
         own->planes = stage->planes ? ft_copy(stage->planes, stage->bytewise ? 256 : FT_CODE_POINTS) : NULL;
-        own->literal = ft_copy(stage->literal, stage->literal_size);
-        if (!own->literal || (stage->planes && !own->planes)) return FT_NO_MEMORY;
+        own->choices = (ft_choices){0};
+        if (stage->planes && !own->planes) return FT_NO_MEMORY;
+        if (stage->kind == FT_SPLIT_CHOICES)
+            FT_TRY(ft_choices_init(&own->choices, &stage->choices, stage->bytewise));
     }
     return FT_OK;
 }
@@ -50,7 +52,7 @@ ft_status ft_splitter_init(ft_splitter *splitter, const ft_split_spec *stages, s
 void ft_splitter_clear(ft_splitter *splitter) {
     for (size_t i = 0; i < splitter->count; i++) {
         free((void *)splitter->stages[i].planes);
-        free((void *)splitter->stages[i].literal);
+        ft_choices_clear(&splitter->stages[i].choices);
     }
     free(splitter->stages);
 }

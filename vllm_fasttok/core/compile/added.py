@@ -17,12 +17,17 @@ from vllm_fasttok.core.unicode import char_class
 class AddedToken(NamedTuple):
     id: int
     content: str
-    pattern: str  # what is looked for in the text, and what decoding gives
+    pattern: str  # what decoding gives
     special: bool
     normalized: bool = False
     single_word: bool = False
     lstrip: bool = False
     rstrip: bool = False
+
+    @property
+    def sought(self) -> str:
+        """What is looked for in the text."""
+        return self.pattern if self.normalized else self.content
 
 
 def read_added_tokens(backend: tokenizers.Tokenizer) -> list[AddedToken]:
@@ -39,7 +44,7 @@ def read_added_tokens(backend: tokenizers.Tokenizer) -> list[AddedToken]:
         AddedToken(
             id_,
             token.content,
-            backend.id_to_token(id_),
+            backend.id_to_token(id_) or "",
             token.special or (id_ in still_special and backend.id_to_token(id_) == token.content),
             token.normalized,
             token.single_word,
@@ -52,9 +57,7 @@ def read_added_tokens(backend: tokenizers.Tokenizer) -> list[AddedToken]:
 
 def compile_added(tokens: Iterable[AddedToken], exchange: dict[int, int] | None = None) -> Spec:
     """An ft_added_spec, for a text translated by `exchange`."""
-    listed = sorted(
-        ((t.pattern if t.normalized else t.content).translate(exchange or {}).encode(), t) for t in tokens
-    )
+    listed = sorted((t.sought.translate(exchange or {}).encode(), t) for t in tokens)
     patterns = [pattern for pattern, _ in listed]
     if len({*patterns} - {b""}) < len(patterns):
         raise Unsupported("added tokens that normalize to the same text or to none")

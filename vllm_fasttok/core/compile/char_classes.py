@@ -22,10 +22,25 @@ def set_of(chars: str) -> CharSet:
     return members
 
 
+NOTHING = set_of("")
+NOTHING.flags.writeable = False
+
+
+def overlap(first: CharSet, second: CharSet) -> bool:
+    return bool((first & second).any())
+
+
 def parse_class(pattern: str, start: int = 0) -> tuple[CharSet, int]:
-    """Parse a literal character, an escape or a bracket class. Return its set and where it ends."""
+    """Parse a literal character, an escape, a bracket class or a group of alternatives that are such.
+
+    Return its set and where it ends.
+    """
     if pattern.startswith("[", start):
         return _brackets(pattern, start + 1)
+    if pattern.startswith("(", start):
+        return _group(pattern, start + (3 if pattern.startswith("(?:", start) else 1))
+    if pattern.startswith(".", start):
+        return ~set_of("\n"), start + 1
     if pattern[start : start + 2] in (r"\w", r"\W"):  # inside brackets Oniguruma gives \w other members
         return char_class("w") ^ (pattern[start + 1] == "W"), start + 2
     if start >= len(pattern) or pattern[start] in _OPERATORS[1:]:
@@ -57,6 +72,16 @@ def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
     if letter in _CONTROLS or (letter and not (letter.isascii() and letter.isalnum())):
         return ord(_CONTROLS.get(letter, letter)), start + 2
     raise unknown_pattern(pattern)
+
+
+def _group(pattern: str, position: int) -> tuple[CharSet, int]:
+    members, position = parse_class(pattern, position)
+    while pattern.startswith("|", position):
+        others, position = parse_class(pattern, position + 1)
+        members = members | others
+    if not pattern.startswith(")", position):
+        raise unknown_pattern(pattern)
+    return members, position + 1
 
 
 def _brackets(pattern: str, position: int) -> tuple[CharSet, int]:

@@ -5,7 +5,9 @@ pipeline: no added token may touch it, the normalizers must treat the sides apar
 wall there, with no earlier stage matching across it. Later stages never look across a wall.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,12 +15,12 @@ from numpy.typing import NDArray
 
 from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.added import AddedToken
-from vllm_fasttok.core.compile.char_classes import CharSet, set_of
+from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap, set_of
 from vllm_fasttok.core.compile.normalizers import keeps_cut
 from vllm_fasttok.core.compile.stages import Stage
 
 MARKS = " ,，。"
-_RANGES = ["AZ", "az", "ая", "一龥", "가힣"]
+_RANGES = [("A", "Z"), ("a", "z"), ("а", "я"), ("一", "龥"), ("가", "힣")]
 PLAIN_LETTERS = "".join(chr(code) for low, high in _RANGES for code in range(ord(low), ord(high) + 1))
 
 
@@ -34,35 +36,56 @@ def cut_traits(
     framed = normalize("a")
     if not framed:
         return traits
-    letters = set_of(normalize(f"a{PLAIN_LETTERS}")[len(framed) - 1 :])
     acts_on_edges = any(
         step["type"] in ("Prepend", "Strip") or "Regex" in step.get("pattern", "") for step in normalizers
     )
+    raw = _suspects((token for token in added if not token.normalized), raw_letters, MARKS)
+
+    @cache
+    def letters() -> CharSet:
+        return set_of(normalize(f"a{PLAIN_LETTERS}")[len(framed) - 1 :])
+
+    def cuts_later(letters: CharSet, seen: str) -> bool:
+        normalized = _suspects((token for token in added if token.normalized), letters, seen)
+        touched = any(_touches(token, letters, seen, False) for token in normalized)
+        return not touched and _stages_cut(stages, letters, seen)
+
+    marks = ""
     for mark in MARKS:
         seen = normalize(f"a{mark}a")[len(framed) : -1]
-        if (
-            len(seen) == 1
-            and keeps_cut(normalizers, PLAIN_LETTERS, mark, PLAIN_LETTERS)
-            and not any(_touches(t, raw_letters, mark, acts_on_edges) for t in added if not t.normalized)
-            and not any(_touches(t, letters, seen, False) for t in added if t.normalized)
-            and _stages_cut(stages, letters, seen)
-        ):
-            traits[ord(mark)] |= lib.FT_CUT_MARK
+        if len(seen) == 1 and not any(_touches(token, raw_letters, mark, acts_on_edges) for token in raw):
+            # Normalizing all the letters is slow, and many pipelines cut whatever they become.
+            marks += mark * (cuts_later(~NOTHING, seen) or cuts_later(letters(), seen))
+    if marks and not keeps_cut(normalizers, PLAIN_LETTERS, marks, PLAIN_LETTERS):
+        marks = "".join(mark for mark in marks if keeps_cut(normalizers, PLAIN_LETTERS, mark, PLAIN_LETTERS))
+    traits[list(map(ord, marks))] |= lib.FT_CUT_MARK
     return traits
+
+
+def _suspects(tokens: Iterable[AddedToken], letters: CharSet, marks: str) -> list[AddedToken]:
+    """Leaves out the many tokens such as <unused12>, which _touches clears for each mark."""
+    marked = set(marks)
+    return [
+        token
+        for token in tokens
+        if token.lstrip
+        or token.rstrip
+        or letters[ord(token.sought[-1])]
+        or not marked.isdisjoint(token.sought)
+    ]
 
 
 def _touches(token: AddedToken, letters: CharSet, mark: str, acts_on_edges: bool) -> bool:
     """Whether the token could span the cut, look across it, or make a true segment edge of it."""
-    text = token.pattern
-    spans = any(part and letters[ord(part[-1])] for part in text.split(mark)[:-1])
-    spans |= bool(letters[ord(mark)]) and mark in text[1:]
+    text = token.sought
     ends_at_cut = letters[ord(text[-1])]
-    starts_at_cut = text[0] == mark and (len(text) == 1 or letters[ord(text[1])])
+    # A normalizer may join the letter after the mark with what follows it.
+    starts_at_cut = text[0] == mark and (len(text) == 1 or token.normalized or letters[ord(text[1])])
     strips_across = (token.lstrip or token.rstrip) and letters[ord(" ")]
     return bool(
-        spans
+        _spans(text, letters, mark)
         or strips_across
-        or (ends_at_cut and (acts_on_edges or token.rstrip))
+        or (ends_at_cut and (acts_on_edges or token.rstrip or token.single_word))
         or (starts_at_cut and (acts_on_edges or token.single_word))
         or (token.lstrip and acts_on_edges and letters[ord(text[0])])
     )
@@ -78,14 +101,15 @@ def _stages_cut(stages: Sequence[Stage], letters: CharSet, mark: str) -> bool:
             letter, _, space, other, *_ = planes
             word = (letter & ~other) | (planes[7] & ~other & ~planes[1] if len(planes) == 8 else False)
             return bool(
-                word[letters].all()
+                not overlap(letters, ~word)
                 and (space[code] or other[code])
                 and not letter[code]
+                and code != ord("'")  # a word may take a contraction
                 and not any(p[code] for p in planes[7:])
             )
         if stage.kind == "FT_SPLIT_SEAMS":
             return any(
-                left[letters].all() and right[code]
+                right[code] and not overlap(letters, ~left)
                 for left, right in zip(planes[::2], planes[1::2], strict=True)
             )
         if stage.kind == "FT_SPLIT_PREFIX":
@@ -94,10 +118,7 @@ def _stages_cut(stages: Sequence[Stage], letters: CharSet, mark: str) -> bool:
                 letters = letters | set_of(chr(fields["prefix"]))
             if fields["prepend"] == "FT_PREPEND_ALWAYS" and code != fields["prefix"]:
                 return False
-        elif stage.kind == "FT_SPLIT_LITERAL":
-            if chr(code) in fields["literal"][1:]:
-                return False
-        elif (verdict := _run_cuts(stage, letters, code)) is not None:
+        elif (verdict := (_choices_cut if stage.choices else _run_cuts)(stage, letters, code)) is not None:
             return verdict
     return False
 
@@ -106,12 +127,34 @@ def _run_cuts(stage: Stage, letters: CharSet, code: int) -> bool | None:
     """True if the stage puts a wall at the cut, False if it may match across it, and None if neither."""
     fields, members = stage.fields, stage.planes[0]
     single = fields["most"] == 1 and not fields["prefixed"]
-    if members[code] and not single and any(plane[letters].any() for plane in stage.planes):
+    if members[code] and not single and any(overlap(plane, letters) for plane in stage.planes):
         return False
-    if fields.get("ends_line") and members[letters].any():
+    if fields.get("ends_line") and overlap(members, letters):
         return False
     always_matches = members[code] and fields["least"] == 1 and not fields.get("ends_line")
     starts_piece = fields["behavior"] in ("FT_ISOLATED", "FT_REMOVED") or (
         fields["behavior"] == "FT_MERGED_WITH_NEXT" and not fields.get("invert")
     )
     return True if always_matches and starts_piece else None
+
+
+def _choices_cut(stage: Stage, letters: CharSet, code: int) -> bool | None:
+    """As _run_cuts. An ending looks along its run and at one more character, so no run may reach the cut."""
+    always_edge = False
+    for choice in stage.choices:
+        has_letters = overlap(letters, choice.union("prefix", "members", "tail", "bridge"))
+        if has_letters and (choice.union("members", "tail", "bridge")[code] or "ending" in choice.fields):
+            return False
+        if "start" in choice.fields and choice.union("prefix", "members")[code]:
+            return False
+        if any(_spans(literal, letters, chr(code)) for literal in choice.literals):
+            return False
+        if choice.takes_every_member():  # then a match starts at the cut, or one ends there
+            members = choice.classes["members"]
+            always_edge |= members[code] or not overlap(letters, ~members)
+    return True if always_edge and stage.fields["behavior"] in ("FT_ISOLATED", "FT_REMOVED") else None
+
+
+def _spans(text: str, letters: CharSet, mark: str) -> bool:
+    """Whether the text has the mark after a letter."""
+    return mark in text[1:] and any(b == mark and letters[ord(a)] for a, b in pairwise(text))

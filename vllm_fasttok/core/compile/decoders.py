@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from vllm_fasttok.core.compile.char_classes import unknown_pattern
+from vllm_fasttok.core.compile.regex import TEXT_STARTS, literals
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
 
@@ -39,6 +41,18 @@ def _replace(pattern: str, content: str, scope: str = "ALL_TOKENS") -> Spec:
     return _step("REPLACE", pattern.encode(), content.encode(), scope)
 
 
+def _replace_regex(regex: str, content: str) -> list[Spec]:
+    """A literal, or one character that is removed from the start of a token or of each of its lines."""
+    anchor = next((anchor for anchor in (*TEXT_STARTS, "^") if regex.startswith(anchor)), "")
+    match literals(regex.removeprefix(anchor)):
+        case [literal] if not anchor:
+            return [_replace(literal, content)]
+        case [literal] if len(literal) == 1 and literal != "\n" and not content:
+            in_lines = [_replace(f"\n{literal}", "\n")] if anchor == "^" else []
+            return [_step("STRIP", literal.encode()) | {"start": 1, "stop": 0}, *in_lines]
+    raise unknown_pattern(regex)
+
+
 def compile_decoder(decoder: dict[str, Any] | None) -> list[Spec]:
     match decoder:
         case None:
@@ -53,8 +67,8 @@ def compile_decoder(decoder: dict[str, Any] | None) -> list[Spec]:
             return [_step("FUSE")]
         case {"type": "Replace", "pattern": {"String": pattern}, "content": content}:
             return [_replace(pattern, content)]
-        case {"type": "Replace"}:
-            raise Unsupported("a Replace decoder with a regex")
+        case {"type": "Replace", "pattern": {"Regex": regex}, "content": content}:
+            return _replace_regex(regex, content)
         case {"type": "Strip", "content": content, "start": start, "stop": stop}:
             return [_step("STRIP", content.encode()) | {"start": start, "stop": stop}]
         case {"type": "Metaspace", "replacement": mark, "prepend_scheme": "never"}:

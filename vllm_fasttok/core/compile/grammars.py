@@ -4,55 +4,31 @@ The alternatives are read in the grammar's order, with any classes in them. The 
 relations between those classes, and a pattern that breaks one is refused.
 """
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from vllm_fasttok.core.compile.char_classes import CharSet, set_of, unknown_pattern
-from vllm_fasttok.core.compile.regex import Atom, alternatives, atoms, shape
+from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap, set_of, unknown_pattern
+from vllm_fasttok.core.compile.regex import CONTRACTIONS, Atom, alternatives, atoms, require, shape
 from vllm_fasttok.core.compile.stages import Stage
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
 
-_LISTED = "'s|'t|'re|'ve|'m|'ll|'d"
-_CONTRACTIONS = {  # the spelling, and whether it matches in any case
-    _LISTED: False,
-    f"(?:{_LISTED})": False,
-    "'(?:[sdmt]|ll|ve|re)": False,
-    f"(?i:{_LISTED})": True,
-    "'(?i:[sdmt]|ll|ve|re)": True,
-    "(?i:'(?:[sdmt]|ll|ve|re))": True,
-}
 _NEWLINE_RUNS = (r"\s*[\r\n]+", r"\s*[\r\n]")
 
 
-def _nothing() -> CharSet:
-    return set_of("")
-
-
-@dataclass
 class _Grammar:
-    letter: CharSet = field(default_factory=_nothing)
-    number: CharSet = field(default_factory=_nothing)
-    other: CharSet = field(default_factory=_nothing)
-    prefix: CharSet = field(default_factory=_nothing)
-    upper: CharSet = field(default_factory=_nothing)
-    lower: CharSet = field(default_factory=_nothing)
-    han: CharSet = field(default_factory=_nothing)
-    ascii_words: list[Atom] = field(default_factory=list)
-    switches: dict[str, Any] = field(default_factory=dict)
-
-
-def is_grammar(pattern: str) -> bool:
-    return r"\s+(?!\S)" in pattern
+    def __init__(self) -> None:
+        self.letter = self.number = self.other = self.prefix = self.upper = self.lower = self.han = NOTHING
+        self.ascii_words: list[Atom] = []
+        self.switches: dict[str, Any] = {}
 
 
 def parse_grammar(pattern: str, *, drops_gaps: bool = False, possessive_counts: bool = False) -> Stage:
     """With `drops_gaps` unmatched text would be removed, so the pattern must leave none."""
     grammar = _Grammar()
     try:
-        parts = _take_spaces(alternatives(pattern), grammar)
+        parts = _take_spaces(alternatives(pattern, open_groups=True), grammar)
         parts = _take_contractions(parts, grammar)
         _read_classes([atoms(part, possessive_counts=possessive_counts) for part in parts], grammar)
         _check_classes(grammar, drops_gaps)
@@ -64,21 +40,16 @@ def parse_grammar(pattern: str, *, drops_gaps: bool = False, possessive_counts: 
     return Stage("FT_SPLIT_GRAMMAR", {"grammar": grammar.switches}, planes)
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise Unsupported
-
-
 def _same(first: CharSet, second: CharSet) -> bool:
     return bool(np.array_equal(first, second))
 
 
 def _apart(first: CharSet, second: CharSet) -> bool:
-    return not (first & second).any()
+    return not overlap(first, second)
 
 
 def _take_spaces(parts: list[str], grammar: _Grammar) -> list[str]:
-    _require(len(parts) > 3 and parts[-2] == r"\s+(?!\S)" and parts[-1] in (r"\s+", r"\s"))
+    require(len(parts) > 3 and parts[-2] == r"\s+(?!\S)" and parts[-1] in (r"\s+", r"\s"))
     parts = parts[:-2]
     for switch, spellings in ("newline_runs", _NEWLINE_RUNS), ("whole_trailing_space", (r"\s++$",)):
         if parts[-1] in spellings:
@@ -87,14 +58,14 @@ def _take_spaces(parts: list[str], grammar: _Grammar) -> list[str]:
 
 
 def _take_contractions(parts: list[str], grammar: _Grammar) -> list[str]:
-    for spelling, any_case in _CONTRACTIONS.items():
+    for spelling, any_case in CONTRACTIONS.items():
         alone, suffix = alternatives(spelling), f"{spelling}?"
         words = [i for i, part in enumerate(parts) if spelling[0] == "(" and part.endswith(suffix)]
         if parts[: len(alone)] == alone:
             grammar.switches.update(contractions="FT_CONTRACTIONS_ALONE", any_case=any_case)
             return parts[len(alone) :]
         if words in ([0, 1], [1, 2]):
-            _require(all(shape(atoms(parts[i].removesuffix(suffix))) in ("?*+", "?+*") for i in words))
+            require(all(shape(atoms(parts[i].removesuffix(suffix))) in ("?*+", "?+*") for i in words))
             grammar.switches.update(contractions="FT_CONTRACTIONS_ATTACHED", any_case=any_case)
             return [part.removesuffix(suffix) for part in parts]
     return parts
@@ -102,33 +73,33 @@ def _take_contractions(parts: list[str], grammar: _Grammar) -> list[str]:
 
 def _read_classes(parts: list[list[Atom]], grammar: _Grammar) -> None:
     switches, blank = grammar.switches, set_of(" ")
-    _require(len(parts) >= 2 and all(parts))
+    require(len(parts) >= 2 and all(parts))
     if shape(parts[0]) == "+":
         grammar.han, switches["han"] = parts.pop(0)[0].members, True
     if shape(parts[0]) == "1+":
         grammar.ascii_words, switches["ascii_words"] = parts.pop(0), True
     _read_words(parts, grammar)
 
-    _require(len(parts) in (1, 2))
+    require(len(parts) in (1, 2))
     for part, switch in zip(reversed(parts), ("blank_before_other", "blank_before_number"), strict=False):
         if shape(part[:1]) == "?":
-            _require(_same(part.pop(0).members, blank))
+            require(_same(part.pop(0).members, blank))
             switches[switch] = True
     if len(parts) == 2:
-        _require(len(parts[0]) == 1 and parts[0][0].least == 1)
+        require(len(parts[0]) == 1 and parts[0][0].least == 1)
         grammar.number, switches["digits"] = parts[0][0].members, parts[0][0].most
 
-    _require(shape(parts[-1]) in ("+", "+*"))
+    require(shape(parts[-1]) in ("+", "+*"))
     grammar.other = parts[-1][0].members
     for tail in parts[-1][1:]:
         switches.update(newline_tail=True, slash_tail=bool(tail.members[ord("/")]))
-        _require(_same(tail.members, set_of("\r\n/" if switches["slash_tail"] else "\r\n")))
+        require(_same(tail.members, set_of("\r\n/" if switches["slash_tail"] else "\r\n")))
 
 
 def _read_words(parts: list[list[Atom]], grammar: _Grammar) -> None:
     if [shape(part) for part in parts[:2]] == ["?*+", "?+*"]:
         first, second = parts.pop(0), parts.pop(0)
-        _require(
+        require(
             all(
                 _same(a.members, b.members) and not (a.possessive or b.possessive)
                 for a, b in zip(first, second, strict=True)
@@ -138,9 +109,9 @@ def _read_words(parts: list[list[Atom]], grammar: _Grammar) -> None:
         grammar.letter, grammar.upper, grammar.lower = upper | lower, upper & ~lower, lower & ~upper
         grammar.switches["cased"] = True
     else:
-        _require(parts and shape(parts[0]) == "?+")
+        require(parts and shape(parts[0]) == "?+")
         prefix, letter = parts.pop(0)
-        _require(not prefix.possessive or _apart(prefix.members, letter.members))
+        require(not prefix.possessive or _apart(prefix.members, letter.members))
         grammar.prefix, grammar.letter = prefix.members, letter.members
 
 
@@ -148,18 +119,18 @@ def _check_classes(grammar: _Grammar, drops_gaps: bool) -> None:
     switches, space = grammar.switches, char_class("s")
     letter, other, prefix = grammar.letter, grammar.other, grammar.prefix
     punctuation, plain_letter = other & ~letter & ~grammar.han, letter & ~other
-    _require(_apart(space, letter | other | grammar.number | grammar.han))
-    _require(_apart(grammar.number, letter | other | prefix) and _apart(grammar.han, letter))
-    _require(_apart(prefix, set_of("\r\n") | grammar.upper | grammar.lower))
-    _require(_apart(other, grammar.upper | grammar.lower))
-    _require(not switches.get("slash_tail") or punctuation[ord("/")])
-    _require(not (switches.get("han") and switches.get("blank_before_number")))
-    _require(not drops_gaps or (letter | other | grammar.number | grammar.han | space)[:0xD800].all())
-    _require(not drops_gaps or (letter | other | grammar.number | grammar.han | space)[0xE000:].all())
+    require(_apart(space, letter | other | grammar.number | grammar.han))
+    require(_apart(grammar.number, letter | other | prefix) and _apart(grammar.han, letter))
+    require(_apart(prefix, set_of("\r\n") | grammar.upper | grammar.lower))
+    require(_apart(other, grammar.upper | grammar.lower))
+    require(not switches.get("slash_tail") or punctuation[ord("/")])
+    require(not (switches.get("han") and switches.get("blank_before_number")))
+    require(not drops_gaps or (letter | other | grammar.number | grammar.han | space)[:0xD800].all())
+    require(not drops_gaps or (letter | other | grammar.number | grammar.han | space)[0xE000:].all())
     if "contractions" in switches:
-        _require(punctuation[ord("'")] and _apart(set_of("stmdrevlSTMDREVLſ"), ~plain_letter))
+        require(punctuation[ord("'")] and _apart(set_of("stmdrevlSTMDREVLſ"), ~plain_letter))
     if grammar.ascii_words:
         ascii_only = np.arange(len(space)) < 128
         marks, letters = (atom.members for atom in grammar.ascii_words)
-        _require(_same(marks, other & ascii_only) and _same(letters, letter & ascii_only))
-        _require(_apart(other, letter | prefix) and not switches.keys() & {"cased", "han", "contractions"})
+        require(_same(marks, other & ascii_only) and _same(letters, letter & ascii_only))
+        require(_apart(other, letter | prefix) and not switches.keys() & {"cased", "han", "contractions"})

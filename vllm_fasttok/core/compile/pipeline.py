@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from vllm_fasttok.core.compile.pre_tokenizers import compile_pre_tokenizers
 from vllm_fasttok.core.compile.spaces import keep_spaces
 from vllm_fasttok.core.compile.stages import Stage, pack_stages
 from vllm_fasttok.core.compile.strings import Spec, Strings
-from vllm_fasttok.core.compile.subword import compile_unigram, compile_wordpiece
+from vllm_fasttok.core.compile.subword import as_wordpiece, compile_unigram, compile_wordpiece
 from vllm_fasttok.core.compile.templates import compile_templates, compile_trimming, trims_offsets
 from vllm_fasttok.core.errors import Unsupported
 
@@ -43,24 +44,22 @@ def flatten(step: Json | None) -> list[Json]:
 
 def compile_pipeline(config: Json, added: list[AddedToken], normalize: Callable[[str], str]) -> Compiled:
     """`config` is the backend's own JSON, and `normalize` its normalizer."""
-    model = config["model"]
+    model = as_wordpiece(config["model"]) if config["model"]["type"] == "WordLevel" else config["model"]
     normalizers, pre_tokenizers, processors, decoders = (
         flatten(config[name]) for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder")
     )
     stages, byte_level = compile_pre_tokenizers(pre_tokenizers)
     if model["type"] not in (("BPE",) if byte_level else ("BPE", "Unigram", "WordPiece")):
-        raise Unsupported(f"the model {model['type']}{' after ByteLevel' if byte_level else ''}")
+        raise Unsupported(f"the model {config['model']['type']}{' after ByteLevel' if byte_level else ''}")
     tokens = _tokens_by_id(model)
     strings = Strings.of([token or "" for token in tokens] if None in tokens else tokens)
-    merges = bpe.read_merges(model, byte_level) if model["type"] == "BPE" else Strings.of([])
 
     spacing = keep_spaces(
         normalizers, stages, tokens, added, allowed=not byte_level and not trims_offsets(processors)
     )
     if model["type"] == "BPE" and not byte_level:
-        stages += bpe.seams(model, tokens, merges, spacing.symbol)
+        stages += bpe.seams(model, strings, spacing.symbol)
     spec = {
-        "traits": added_token_traits() | cut_traits(added, normalizers, normalize, stages),
         "raw_added": compile_added(token for token in added if not token.normalized),
         "normalized_added": compile_added(
             (token for token in added if token.normalized), spacing.normalized_exchange
@@ -68,23 +67,24 @@ def compile_pipeline(config: Json, added: list[AddedToken], normalize: Callable[
         "normalizer": compile_normalizers(spacing.normalizers(normalizers)),
         "splits": (splits := pack_stages(spacing.stages(stages))),
         "split_count": len(splits),
+        "traits": added_token_traits() | cut_traits(added, normalizers, normalize, stages),
         "needs_origins": _needs_origins(normalizers, stages),
         **compile_templates(processors),
     }
 
     def spell(spelled: Strings) -> Spec:
-        return spelled.byte_level()[0] if byte_level else spacing.strings(spelled).utf8()
+        return spelled.byte_level() if byte_level else spacing.strings(spelled).utf8()
 
     spelled = spell(strings)
     template_ids = [item["id"] for name in ("single", "pair") for item in spec[name]["items"]]
     spec["id_count"] = id_count = 1 + max(len(tokens) - 1, *(token.id for token in added), *template_ids, 0)
     _check_id_count(id_count)
-    spec["widths"] = _widths(model, tokens, spelled, id_count)
-    spec |= compile_trimming(processors, strings, id_count) | _word_model(
-        model, spelled, spell(merges), byte_level
-    )
+    spec["widths"] = _widths(model, strings, spell, spelled, id_count)
+    spec |= compile_trimming(processors, strings, id_count) | _word_model(model, spelled, spell, byte_level)
 
-    summary = f"{_names([*normalizers, *pre_tokenizers, model, *processors])}; decoder {_names(decoders)}"
+    summary = (
+        f"{_names([*normalizers, *pre_tokenizers, config['model'], *processors])}; decoder {_names(decoders)}"
+    )
     return Compiled(spec, *_decoder_tokens(tokens, added, id_count), summary)
 
 
@@ -108,12 +108,9 @@ def _tokens_by_id(model: Json) -> list[Any]:
     return list(map(dict(zip(vocab.values(), vocab, strict=True)).get, range(count)))
 
 
-def _word_model(model: Json, tokens: Spec, merges: Spec, byte_level: bool) -> Spec:
+def _word_model(model: Json, tokens: Spec, spell: Callable[[Strings], Spec], byte_level: bool) -> Spec:
     if model["type"] == "BPE":
-        return {
-            "bpe": bpe.compile_bpe(model, tokens, merges, byte_level),
-            "may_decline": bpe.bpe_may_decline(model, byte_level),
-        }
+        return bpe.compile_bpe(model, tokens, spell, byte_level)
     if model["type"] == "Unigram":
         return {"unigram": compile_unigram(model, tokens), "may_decline": model["unk_id"] is None}
     return {
@@ -122,22 +119,24 @@ def _word_model(model: Json, tokens: Spec, merges: Spec, byte_level: bool) -> Sp
     }
 
 
-def _widths(model: Json, tokens: list[Any], spelled: Spec, id_count: int) -> NDArray[np.uint32]:
+def _widths(
+    model: Json, tokens: Strings, spell: Callable[[Strings], Spec], spelled: Spec, id_count: int
+) -> NDArray[np.uint32]:
     widths = np.zeros(id_count, np.uint32)
-    widths[: len(tokens)] = np.diff(spelled["offsets"])
-    if model["type"] == "Unigram":
-        vocab = dict(zip(tokens, range(len(tokens)), strict=True)) if model["byte_fallback"] else {}
-        unk = model["unk_id"]
-    else:
-        vocab, unk = model["vocab"], model["vocab"].get(model["unk_token"])
+    widths[: spelled["count"]] = np.diff(spelled["offsets"])
+
+    def shorten(ids: NDArray[np.intp], affix: str) -> None:
+        widths[ids] -= np.minimum(widths[ids], spell(Strings.of([affix]))["size"])
+
     if model["type"] == "WordPiece":
         prefix = model["continuing_subword_prefix"]
-        continuing = [id_ for token, id_ in vocab.items() if token.startswith(prefix)]
-        widths[continuing] = (
-            0 if prefix.strip() != prefix or not prefix.isascii() else widths[continuing] - len(prefix)
-        )
+        shorten(tokens.with_affix(prefix, at_end=False), prefix)
     elif model["byte_fallback"]:
-        widths[[vocab[token] for token in bpe.BYTE_TOKENS if token in vocab]] = model["type"] == "BPE"
+        ids = tokens.with_affix("<0x", at_end=False)
+        widths[ids[np.isin(tokens.starting_with("<0x"), bpe.BYTE_TOKENS)]] = model["type"] == "BPE"
+    elif suffix := model.get("end_of_word_suffix"):
+        shorten(bpe.word_ends(tokens, suffix), suffix)
+    unk = model["unk_id"] if model["type"] == "Unigram" else model["vocab"].get(model["unk_token"])
     if unk is not None:
         widths[unk] = 0
     return widths
@@ -156,4 +155,4 @@ def _decoder_tokens(
     for token in added:
         looked_up[token.id] = token.pattern
     special = {token.content for token in added if token.special}
-    return looked_up, [id_ for id_, token in enumerate(looked_up) if token in special]
+    return looked_up, list(compress(range(id_count), map(special.__contains__, looked_up)))

@@ -1,10 +1,37 @@
 """Takes a regex apart, as far as split patterns need: alternatives of classes with repeat counts."""
 
 import re
-from typing import NamedTuple
+from itertools import product
+from math import prod
+from typing import NamedTuple, TypeVar
 
 from vllm_fasttok.core.compile.char_classes import CharSet, parse_class, unknown_pattern
+from vllm_fasttok.core.errors import Unsupported
 
+T = TypeVar("T")
+
+CLASS = r"(?:\\[pP]\{\w+\}|\\.|\[(?:[^][\\]|\\.)+\]|[^][\\()|?*+{}^$])"
+"""Finds the text of a class that has no class inside it."""
+
+_LISTED = "'s|'t|'re|'ve|'m|'ll|'d"
+CONTRACTIONS = {
+    _LISTED: False,
+    f"(?:{_LISTED})": False,
+    "'(?:[sdmt]|ll|ve|re)": False,
+    "'(?:s|t|re|ve|m|ll|d)": False,
+    f"(?i:{_LISTED})": True,
+    "'(?i:[sdmt]|ll|ve|re)": True,
+    "'(?i:s|t|re|ve|m|ll|d)": True,
+    "(?i:'(?:[sdmt]|ll|ve|re))": True,
+}
+"""Spellings of the English contractions, and whether each matches in any case."""
+
+TEXT_STARTS = (r"\A", r"(?<!\n)^", "(?<!\n)^")
+
+_LINE_ENDS = {"\r": r"\r", "\n": r"\n"}
+_ESCAPES = {r"\r": "\r", r"\n": "\n", r"\t": "\t"}
+_LETTER = re.compile(r"\\[rnt]|\\[^a-zA-Z0-9]|\[[\w'’]{1,4}\]|[^][\\()|?*+{}^$.]")
+_MAX_SPELLINGS = 16
 _REPEAT = re.compile(r"(?:([?*+])|\{(\d{1,4})(,\d{0,4})?\})(\+?)")
 _SIGNS = {"?": (0, 1), "*": (0, 0), "+": (1, 0)}
 
@@ -16,20 +43,46 @@ class Atom(NamedTuple):
     possessive: bool
 
 
-def alternatives(pattern: str) -> list[str]:
-    """The top-level alternatives, with line ends spelled as escapes."""
-    if "\\\r" in pattern or "\\\n" in pattern:
-        raise unknown_pattern(pattern)
-    pattern = pattern.replace("\r", r"\r").replace("\n", r"\n")
-    found, start, groups, brackets = [], 0, 0, 0
+def require(condition: T | None) -> T:
+    """Refuses the pattern unless the condition holds. The caller names the pattern."""
+    if not condition:
+        raise Unsupported
+    return condition
+
+
+def alternatives(pattern: str, *, open_groups: bool = False) -> list[str]:
+    """The top-level alternatives, with line ends spelled as escapes. With `open_groups`, one that is just a
+    group gives the alternatives inside it."""
+    pattern = re.sub(r"(?s)\\.|[\r\n]", lambda found: _LINE_ENDS.get(found[0][-1], found[0]), pattern) + "|"
+    found, start, first_closed, groups, brackets = [], 0, 0, 0, 0
     for token in re.finditer(r"\\.|[][()|]", pattern):
         brackets += (token[0] == "[") - (token[0] == "]")
-        if not brackets:
-            groups += (token[0] == "(") - (token[0] == ")")
-        if token[0] == "|" and not groups and not brackets:
-            found.append(pattern[start : token.start()])
-            start = token.end()
-    return [*found, pattern[start:]]
+        groups += 0 if brackets else (token[0] == "(") - (token[0] == ")")
+        if groups or brackets:
+            continue
+        if token[0] == ")" and first_closed <= start:
+            first_closed = token.end()
+        if token[0] == "|":
+            part, start = pattern[start : token.start()], token.end()
+            opening = open_groups and first_closed == token.start() and re.match(r"\((\?:|(?![?*]))", part)
+            found += alternatives(part[opening.end() : -1], open_groups=True) if opening else [part]
+    require(start == len(pattern))
+    return found
+
+
+def literals(alternative: str) -> list[str]:
+    """The few texts that an alternative of plain characters and tiny classes matches, or else none."""
+    letters = _LETTER.findall(alternative)
+    options = [text[1:-1] if text[0] == "[" else _ESCAPES.get(text, text[-1]) for text in letters]
+    if not letters or "".join(letters) != alternative or prod(map(len, options)) > _MAX_SPELLINGS:
+        return []
+    return list(map("".join, product(*options)))
+
+
+def one_class(text: str) -> CharSet:
+    members, end = parse_class(text)
+    require(end == len(text))
+    return members
 
 
 def atoms(alternative: str, *, possessive_counts: bool = False) -> list[Atom]:

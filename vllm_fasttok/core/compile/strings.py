@@ -50,6 +50,20 @@ class Strings:
         codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.uint32)
         return cls(codes, _offsets(np.fromiter(map(len, strings), np.uint32, len(strings))))
 
+    def with_affix(self, affix: str, *, at_end: bool) -> NDArray[np.intp]:
+        """The indices of the strings that start or end with the affix."""
+        found = np.flatnonzero(np.diff(self.offsets) >= len(affix))
+        for place, character in enumerate(affix):
+            starts = self.offsets[found + 1] - len(affix) if at_end else self.offsets[found]
+            found = found[self.codes[starts + place] == ord(character)]
+        return found
+
+    def starting_with(self, prefix: str) -> list[str]:
+        found = self.with_affix(prefix, at_end=False)
+        return [
+            self.codes[self.offsets[i] : self.offsets[i + 1]].tobytes().decode("utf-32-le") for i in found
+        ]
+
     def swap(self, first: str, second: str) -> Strings:
         """The strings with two characters exchanged."""
         codes = self.codes.copy()
@@ -63,14 +77,16 @@ class Strings:
         leads = np.flatnonzero(np.frombuffer(data + b"\0", np.int8) >= -0x40)
         return _spec(data, leads[self.offsets].astype(np.uint32))
 
-    def byte_level(self) -> tuple[Spec, NDArray[np.bool_]]:
-        """An ft_strings of the bytes that the strings spell in the byte alphabet, and which strings have
-        characters outside that alphabet. Those come out empty."""
+    def byte_level(self) -> Spec:
+        """An ft_strings of the bytes that the strings spell in the byte alphabet. Those with a character
+        outside that alphabet come out empty."""
         table = np.full(BYTE_ALPHABET.max() + 2, -1, np.int16)
         table[BYTE_ALPHABET] = np.arange(256)
         values = table.take(self.codes, mode="clip")
         lengths = np.diff(self.offsets)
-        foreign = np.zeros(len(lengths), bool)
-        foreign[np.searchsorted(self.offsets, np.flatnonzero(values < 0), side="right") - 1] = True
-        data = values[np.repeat(~foreign, lengths)].astype(np.uint8).tobytes()
-        return _spec(data, _offsets(lengths * ~foreign)), foreign
+        foreign = np.searchsorted(self.offsets, np.flatnonzero(values < 0), side="right") - 1
+        if len(foreign):
+            kept = np.ones(len(lengths), bool)
+            kept[foreign] = False
+            values, lengths = values[np.repeat(kept, lengths)], lengths * kept
+        return _spec(values.astype(np.uint8).tobytes(), _offsets(lengths))

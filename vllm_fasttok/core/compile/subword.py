@@ -33,3 +33,15 @@ def compile_wordpiece(model: dict[str, Any], tokens: Spec) -> Spec:
         "max_characters": min(model["max_input_chars_per_word"], 2**32 - 1),
         "unknown_id": model["vocab"].get(model["unk_token"], -1),
     }
+
+
+def as_wordpiece(model: dict[str, Any]) -> dict[str, Any]:
+    """A WordLevel model is a WordPiece in which no token continues a word."""
+    prefix = "\0"
+    while any(token.startswith(prefix) for token in model["vocab"]):
+        prefix *= 2
+    return model | {
+        "type": "WordPiece",
+        "continuing_subword_prefix": prefix,
+        "max_input_chars_per_word": 2**32,
+    }

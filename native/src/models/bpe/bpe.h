@@ -37,6 +37,9 @@ typedef struct {
     // A unit is a byte in a byte-level vocabulary and a character otherwise. Symbol 0 means none.
     bool byte_level;
     uint32_t *unit_symbols;
+    // With a suffix: the symbols of a word's inner units, and then those of its last one. unit_symbols then
+    // stays empty, so that only ft_spell_word knows a word's symbols.
+    uint32_t *placed_symbols;
     uint32_t fallback_symbols[256], unk_symbol;
     bool has_unk, fuse_unk;
     ft_whole_character *whole_characters;
@@ -58,6 +61,17 @@ FT_DECLARE_KERNEL(ft_status, ft_bpe_encode,
                   (const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch));
 
 // ---- Parts
+
+FT_INLINE size_t ft_unit_count(bool byte_level) {
+    return byte_level ? 256 : FT_CODE_POINTS;
+}
+
+// The length of a token without the suffix that ends a word.
+FT_INLINE size_t ft_stem_length(const ft_bpe_spec *spec, const uint8_t *bytes, size_t length) {
+    size_t size = spec->suffix_size;
+    return size && length > size && !memcmp(bytes + length - size, spec->suffix, size) ? length - size
+                                                                                       : length;
+}
 
 // The merges that can happen, best first, in terms of ids. The caller frees the list.
 ft_status ft_find_live_merges(const ft_bpe_spec *spec, const ft_vocabulary *vocabulary, ft_merge **merges,

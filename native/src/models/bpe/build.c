@@ -12,6 +12,9 @@ static bool spec_valid(const ft_bpe_spec *spec) {
             return false;
     for (int byte = 0; spec->byte_fallback && byte < 256; byte++)
         if (spec->byte_fallback[byte] != FT_NO_ID && spec->byte_fallback[byte] >= tokens->count) return false;
+    if (spec->suffix_size && (!spec->suffix || spec->byte_fallback || spec->ignore_merges ||
+                              !(spec->byte_level || ft_utf8_valid(spec->suffix, spec->suffix_size))))
+        return false;
     return !spec->has_unk || spec->unk == FT_NO_ID || spec->unk < tokens->count;
 }
 
@@ -23,15 +26,18 @@ static uint32_t add_symbol(ft_bpe *bpe, uint32_t id) {
     return symbol;
 }
 
-// Fallback bytes and unk get symbols that no merge uses: the compiler refuses vocabularies that merge them.
+// Fallback bytes and unk get symbols that no merge uses: the compiler keeps merges of them from the core.
 static void number_units(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols) {
+    uint32_t *table = bpe->placed_symbols ? bpe->placed_symbols : bpe->unit_symbols;
     bpe->symbol_count = 1;
     for (size_t id = 0; id < spec->tokens.count; id++) {
         const uint8_t *bytes = spec->tokens.bytes + spec->tokens.offsets[id];
         size_t length = spec->tokens.offsets[id + 1] - spec->tokens.offsets[id];
-        if (length && length == (spec->byte_level ? 1 : ft_utf8_length(bytes[0])))
-            symbols[id] = bpe->unit_symbols[spec->byte_level ? bytes[0] : ft_utf8_decode(bytes)] =
-                add_symbol(bpe, id);
+        size_t stem = ft_stem_length(spec, bytes, length);
+        if (!stem || stem != (spec->byte_level ? 1 : ft_utf8_length(bytes[0]))) continue;
+        size_t unit = spec->byte_level ? bytes[0] : ft_utf8_decode(bytes);
+        symbols[id] = table[unit + (stem < length ? ft_unit_count(spec->byte_level) : 0)] =
+            add_symbol(bpe, id);
     }
     for (int byte = 0; spec->byte_fallback && byte < 256; byte++)
         bpe->fallback_symbols[byte] = add_symbol(bpe, spec->byte_fallback[byte]);
@@ -79,14 +85,17 @@ static ft_status build(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols, 
     bpe->ids = ft_table_new(most_symbols * sizeof(uint32_t));
     bpe->edges = calloc(most_symbols, sizeof(ft_edges));
     bpe->joins = calloc(1 << FT_JOIN_BITS >> 3, 1);
-    bpe->unit_symbols = calloc(spec->byte_level ? 256 : FT_CODE_POINTS, sizeof(uint32_t));
+    bpe->unit_symbols = calloc(ft_unit_count(spec->byte_level), sizeof(uint32_t));
+    if (spec->suffix_size &&
+        !(bpe->placed_symbols = calloc(2 * ft_unit_count(spec->byte_level), sizeof(uint32_t))))
+        return FT_NO_MEMORY;
     if (!bpe->ids || !bpe->edges || !bpe->joins || !bpe->unit_symbols) return FT_NO_MEMORY;
     if (most_symbols >= FT_NO_SYMBOL) return FT_BAD_TABLE;
     FT_TRY(ft_vocabulary_init(&bpe->vocabulary, &spec->tokens));
     FT_TRY(ft_find_live_merges(spec, &bpe->vocabulary, merges, &count));
     number_units(bpe, spec, symbols);
     number_merges(bpe, *merges, count, symbols);
-    mark_whole_words(bpe, spec->ignore_merges, symbols);
+    if (!spec->suffix_size) mark_whole_words(bpe, spec->ignore_merges, symbols);
     FT_TRY(ft_pairs_init(&bpe->pairs, *merges, count));
     tabulate_ascii(bpe);
     return spec->byte_level ? ft_find_whole_characters(bpe, *merges, count, &spec->tokens) : FT_OK;
@@ -118,5 +127,6 @@ void ft_bpe_free(ft_bpe *bpe) {
     free(bpe->edges);
     free(bpe->joins);
     free(bpe->unit_symbols);
+    free(bpe->placed_symbols);
     free(bpe);
 }

@@ -52,9 +52,10 @@ static void rank_pair(const merge_list *list, const uint8_t *bytes, part *left) 
 // Returns the rank of the last merge, or 0 if the token's bytes do not end as this one token.
 static uint32_t last_merge(const merge_list *list, const uint8_t *bytes, size_t length, part *parts,
                            ft_merge *merge) {
-    size_t count = 0;
+    size_t count = 0, stem = ft_stem_length(list->spec, bytes, length);
     for (size_t i = 0, size; i < length; i += size) {
         size = list->spec->byte_level ? 1 : ft_utf8_length(bytes[i]);
+        if (i + size == stem) size = length - i;
         const ft_record *unit = find(list, bytes + i, size);
         if (!unit) return 0;
         parts[count++] = (part){.start = i, .id = unit->id};

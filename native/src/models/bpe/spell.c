@@ -23,11 +23,14 @@ ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbol
     spelling out = {symbols, positions, 0};
     uint32_t unk_width = 0;
     bool in_order = true;
+    const uint32_t *inner = bpe->placed_symbols ? bpe->placed_symbols : bpe->unit_symbols;
+    const uint32_t *last = inner + (bpe->placed_symbols ? ft_unit_count(bpe->byte_level) : 0);
     if (positions) positions[0] = 0;
     for (size_t i = 0, size; i < word->length; i += size) {
         const uint8_t *unit = word->bytes + i;
         size = bpe->byte_level ? 1 : ft_utf8_length(*unit);
-        uint32_t symbol = bpe->unit_symbols[bpe->byte_level ? *unit : ft_utf8_decode(unit)];
+        size_t code = bpe->byte_level ? *unit : ft_utf8_decode(unit);
+        uint32_t symbol = (i + size < word->length ? inner : last)[code];
         if (!symbol && has_fallback(bpe, unit, size)) {
             in_order &= !unk_width;
             for (size_t k = 0; k < size; k++) add(&out, bpe->fallback_symbols[unit[k]], 1);

@@ -19,11 +19,13 @@ def compile_normalizers(steps: list[dict[str, Any]]) -> Spec:
     return {"steps": specs, "step_count": len(specs)}
 
 
-def keeps_cut(steps: list[dict[str, Any]], before: str, mark: str, after: str) -> bool:
-    """Whether a text that is cut just before `mark`, between a letter of `before` and one of `after`, is
-    proven to normalize in two windows as it does whole, origins included."""
+def keeps_cut(steps: list[dict[str, Any]], before: str, marks: str, after: str) -> bool:
+    """Whether a text that is cut just before one of `marks`, between a letter of `before` and one of
+    `after`, is proven to normalize in two windows as it does whole, origins included."""
+    if not steps:
+        return True
     letters = set_of(before + after)
-    cut = Cut(letters, letters.copy(), set_of(mark))
+    cut = Cut(letters, letters.copy(), set_of(marks))
     stages = [
         part for stage in _stages(steps) for part in (stage.parts if isinstance(stage, Bert) else [stage])
     ]

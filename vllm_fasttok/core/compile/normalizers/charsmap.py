@@ -6,14 +6,13 @@ from functools import lru_cache
 import numpy as np
 
 from vllm_fasttok.core._cffi import lib
-from vllm_fasttok.core.compile.char_classes import set_of
+from vllm_fasttok.core.compile.char_classes import overlap, set_of
 from vllm_fasttok.core.compile.normalizers.stage import (
     Cut,
     Stage,
     add_bits,
     codes_of,
     key_fields,
-    overlap,
     rewriting_spec,
 )
 from vllm_fasttok.core.compile.strings import Spec

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vllm_fasttok.core._cffi import lib
-from vllm_fasttok.core.compile.char_classes import CharSet, set_of
+from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap
 from vllm_fasttok.core.compile.normalizers import hangul
 from vllm_fasttok.core.compile.normalizers.forms import form
 from vllm_fasttok.core.compile.normalizers.stage import (
@@ -16,14 +16,12 @@ from vllm_fasttok.core.compile.normalizers.stage import (
     Stage,
     add_bits,
     codes_of,
-    overlap,
     rewriting_spec,
     step_spec,
 )
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.unicode import char_class, char_mapping
 
-_NOTHING = set_of("")
 _SEPARATOR = "\ud800"  # in no text and no table
 
 
@@ -31,7 +29,7 @@ class CharMap(Stage):
     """A character is removed, or else becomes its image, or else gets a space on each side."""
 
     def __init__(
-        self, images: Mapping[int, str], removed: CharSet = _NOTHING, padded: CharSet = _NOTHING
+        self, images: Mapping[int, str], removed: CharSet = NOTHING, padded: CharSet = NOTHING
     ) -> None:
         self.images, self.removed, self.padded = images, removed, padded
 
@@ -73,7 +71,7 @@ class Bert:
             self.first.padded = char_class("bert_chinese")
         self.form = form("NFD") if strips else None
         lowercase = char_mapping("lowercase") if step["lowercase"] else {}
-        self.last = CharMap(lowercase, char_class("bert_accent") if strips else _NOTHING)
+        self.last = CharMap(lowercase, char_class("bert_accent") if strips else NOTHING)
         self.parts: list[Stage] = [self.first, *([self.form] if self.form else []), self.last]
 
     def specs(self) -> list[Spec]:

@@ -9,15 +9,15 @@ from itertools import pairwise
 import numpy as np
 
 from vllm_fasttok.core._cffi import lib
-from vllm_fasttok.core.compile.char_classes import CharSet, parse_class, set_of
-from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, add_bits, new_entries, overlap, step_spec
+from vllm_fasttok.core.compile.char_classes import CharSet, overlap, parse_class, set_of
+from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, add_bits, new_entries, step_spec
+from vllm_fasttok.core.compile.regex import TEXT_STARTS
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
 
 _START = re.compile(r"(?P<LINE>\^)|(?P<TEXT>\\A)|(?P<NONE>)")
 _END = re.compile(r"(?:(?P<LINE>\$)|(?P<TEXT>\\z)|(?P<NONE>))(?=\||\Z)")
 _COUNT = re.compile(r"\+|\{([1-9][0-9]?)(,?)\}")
-_TEXT_START = (r"\A", r"(?<!\n)^", "(?<!\n)^")
 
 
 @dataclass
@@ -120,7 +120,7 @@ def replace(pattern: dict[str, str], content: str) -> Stage:
     if literal := pattern.get("String"):
         return Replace([Alternative(set_of(literal[0]), literal[1:])], content)
     regex = pattern.get("Regex", "")
-    if regex in _TEXT_START:
+    if regex in TEXT_STARTS:
         return Prepend(content, empty_origin=True)
     alternatives = _parse(regex)
     first = alternatives[0]

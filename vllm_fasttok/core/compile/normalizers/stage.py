@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core._cffi import lib
-from vllm_fasttok.core.compile.char_classes import CharSet
+from vllm_fasttok.core.compile.char_classes import CharSet, overlap
 from vllm_fasttok.core.compile.normalizers import hangul
 from vllm_fasttok.core.compile.strings import Spec, Strings
 from vllm_fasttok.core.errors import Unsupported
@@ -79,10 +79,6 @@ class Cut:
     def remove(self, removed: CharSet) -> None:
         if overlap(self.mark, removed):
             self.mark |= self.letters
-
-
-def overlap(first: CharSet, second: CharSet) -> bool:
-    return bool((first & second).any())
 
 
 class Stage(ABC):

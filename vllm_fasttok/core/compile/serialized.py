@@ -1,0 +1,48 @@
+"""Reads a backend's own JSON."""
+
+import gc
+import json
+from typing import Any
+
+import numpy as np
+
+from vllm_fasttok.core.compile.strings import Strings
+
+_MERGES = b',"merges":[["'  # a quote inside a string is escaped, so this can only be the key
+_END = 0xFF  # in no UTF-8
+
+
+def read_config(serialized: bytes) -> dict[str, Any]:
+    """The JSON, in which a BPE model's merges are Strings: their left and right parts in turn.
+
+    The merges come last, and are cut out as arrays. A list and two strings for each would take longer than
+    building the core's tables.
+    """
+    head, found, merges = serialized.rpartition(_MERGES)
+    config: dict[str, Any] = _parse(head + b"}}" if found else serialized)
+    config["model"]["merges"] = _quoted(b'"' + merges) if found else Strings.of([])
+    return config
+
+
+def _parse(text: bytes) -> Any:
+    """A Unigram vocabulary's many lists would start the collector again and again, which doubles the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return json.loads(text)
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _quoted(text: bytes) -> Strings:
+    data = np.frombuffer(bytearray(text.replace(rb"\\", rb"\x5c").replace(rb"\"", rb"\x22")), np.uint8)
+    quotes = data == ord('"')
+    inside = np.logical_xor.accumulate(quotes)
+    data[quotes] = _END
+    # The closing quotes are kept. JSON's escapes are all ASCII, and mean the same in Python.
+    joined = data[inside ^ quotes].tobytes().decode("unicode_escape").encode("latin-1")
+    data = np.frombuffer(joined, np.uint8)
+    ends = np.flatnonzero(data[data.view(np.int8) >= -0x40] == _END)
+    codes = np.frombuffer(joined.translate(None, bytes([_END])).decode().encode("utf-32-le"), np.uint32)
+    return Strings(codes, np.append(0, ends - np.arange(len(ends))).astype(np.uint32))
