@@ -44,6 +44,8 @@ static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_valu
     size_t count = ft_put_ids(value, out->ids + out->count) - ids;
     const ft_span *ranges, *margins = out->call->model->margins;
     FT_TRY(find_ranges(out->call, word, ids, count, &ranges));
+    for (size_t i = 0; margins && i < count; i++)
+        if (margins[ids[i]].start == UINT32_MAX) return FT_DECLINED;
     for (size_t i = 0; i < count; i++)
         out->places[out->count++] =
             (ft_place){{word.origins[ranges[i].start].start, word.origins[ranges[i].end - 1].end},

@@ -1,17 +1,23 @@
 """A tiktoken Encoding to an ft_model_spec."""
 
+import re
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
+from vllm_fasttok.core.compile.char_classes import unknown_pattern
 from vllm_fasttok.core.compile.cuts import cut_traits
 from vllm_fasttok.core.compile.grammars import parse_grammar
 from vllm_fasttok.core.compile.stages import pack_stages
 from vllm_fasttok.core.compile.strings import Spec, pack_bytes
 from vllm_fasttok.core.compile.templates import compile_templates
 from vllm_fasttok.core.errors import Unsupported
+
+# What tiktoken's regex engine reads otherwise than Oniguruma: the members of \w, two word boundaries, and two
+# operators on classes.
+_READ_OTHERWISE = re.compile(r"\\[wW<>]|--|~~")
 
 
 def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
@@ -21,6 +27,8 @@ def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
         raise Unsupported("ranks that lack a byte")
     if any(longer.startswith(shorter) for shorter, longer in pairwise(sorted(specials))):
         raise Unsupported("special tokens of which one starts another")  # tiktoken picks by hash order
+    if _READ_OTHERWISE.search(encoding._pat_str):
+        raise unknown_pattern(encoding._pat_str)
     stages = [parse_grammar(encoding._pat_str, drops_gaps=True, possessive_counts=True)]
     added = [AddedToken(id_, text, text, special=True) for text, id_ in specials.items()]
 

@@ -98,6 +98,7 @@ static ft_status build(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols, 
     if (!spec->suffix_size) mark_whole_words(bpe, spec->ignore_merges, symbols);
     FT_TRY(ft_pairs_init(&bpe->pairs, *merges, count));
     tabulate_ascii(bpe);
+    if (spec->suffix_size) count = 0; // no character may start whole, since it may be a word's last
     return spec->byte_level ? ft_find_whole_characters(bpe, *merges, count, &spec->tokens) : FT_OK;
 }
 
