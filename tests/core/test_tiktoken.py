@@ -79,7 +79,7 @@ def test_classes_have_the_same_members_in_tiktoken(pattern):
 
 @pytest.mark.parametrize("seed", range(200 if FULL else 10))
 def test_ranks_in_any_order(seed):
-    """Unlike trained ranks, these have tokens that rank before their parts, and tokens that no merge forms."""
+    """Unlike trained ranks, these have tokens that rank before their parts, and some that no merge forms."""
     rng, letters = random.Random(seed), "abé中 "
     spelled = ("".join(rng.choices(letters, k=6)).encode()[rng.randrange(3) :] for _ in range(200))
     tokens = list(dict.fromkeys([*BYTES, *(text[: rng.choice([2, 2, 3, 3, 4, 5, 7])] for text in spelled)]))
