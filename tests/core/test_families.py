@@ -23,9 +23,11 @@ def pipelines(request):
         tokenizer = Tokenizer(backend)
         assert tokenizer.is_native, tokenizer.describe()
         found.setdefault(tokenizer.engine, backend)
-    return list(found.items())
+    yield list(found.items())
+    added_texts.cache_clear()
 
 
+@cache
 def added_texts(backend):
     tokens = [token.content for token in backend.get_added_tokens_decoder().values()]
     return tokens[:3] + tokens[-3:] + [token[:-1] for token in tokens[:2]]
