@@ -37,6 +37,7 @@ PyObject *glue_list_of(const uint32_t *ids, size_t count) {
     if (!list) return NULL;
     PyObject **restrict items = ((PyListObject *)list)->ob_item;
     PyLongObject *first = ints;
-    for (size_t i = 0; i < count; i++) items[i] = (PyObject *)(first + ids[i]);
+    // Whoever reads or frees the list touches each int next, and would wait for one after the other.
+    for (size_t i = 0; i < count; i++) ft_prefetch(items[i] = (PyObject *)(first + ids[i]));
     return list;
 }

@@ -42,6 +42,11 @@ void *ft_copy(const void *data, size_t size);
 // Whether the offsets ascend and stay within the bytes.
 bool ft_strings_valid(const ft_strings *strings);
 
+// Fetches a line into the second-level cache, which can have many more reads under way than the first.
+FT_INLINE void ft_prefetch(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+}
+
 FT_INLINE uint64_t ft_load64(const void *address) {
     uint64_t value;
     memcpy(&value, address, sizeof value);

@@ -1,13 +1,25 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/base.h"
 
 enum { HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
 
+static void ask_for_huge_pages(void *start, size_t size) {
+#ifdef MADV_HUGEPAGE
+    size_t offset = (uintptr_t)start % sysconf(_SC_PAGESIZE);
+    madvise((uint8_t *)start - offset, size + offset, MADV_HUGEPAGE);
+#endif
+}
+
+// A large buffer is new memory in every call, and faulting it in by small pages would cost as much as filling
+// it.
 void *ft_buffer_grow(ft_buffer *buffer, size_t size) {
     size_t capacity = FT_MAX(size + 1, buffer->capacity + buffer->capacity / 2);
     void *data = realloc(buffer->data, capacity + FT_SLACK);
-    if (data) *buffer = (ft_buffer){data, capacity};
+    if (!data) return NULL;
+    if (capacity >= 2 * HUGE_PAGE) ask_for_huge_pages(data, capacity + FT_SLACK);
+    *buffer = (ft_buffer){data, capacity};
     return data;
 }
 
@@ -31,9 +43,7 @@ void *ft_table_new(size_t size) {
                        : calloc(1, total);
     if (!block || block == MAP_FAILED) return NULL;
     uint8_t *table = (uint8_t *)(((uintptr_t)block + CACHE_LINE + alignment - 1) & ~(alignment - 1));
-#ifdef MADV_HUGEPAGE
-    if (huge) madvise(table, rounded, MADV_HUGEPAGE);
-#endif
+    if (huge) ask_for_huge_pages(table, rounded);
     *(table_header *)(table - CACHE_LINE) = (table_header){block, huge ? total : 0};
     return table;
 }

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "simd/vector.h"
 
-enum { LONGEST_KEY = 15, LONGEST_CACHED = 128, PREFETCH_DISTANCE = 32 };
+enum { LONGEST_KEY = 15, LONGEST_CACHED = 128, PREFETCH_DISTANCE = 64 };
 
 typedef struct {
     ft_word_value value;
@@ -35,7 +35,7 @@ static const uint64_t key_shapes[LONGEST_KEY + 2][4] = {
 
 FT_INLINE ft_word_slot *bucket_of(ft_word_slot *slots, size_t table_size, uint64_t hash) {
     ft_word_slot *bucket = (ft_word_slot *)((uint8_t *)slots + (hash & (table_size - 64)));
-    __builtin_prefetch(bucket);
+    ft_prefetch(bucket);
     return bucket;
 }
 
@@ -97,7 +97,7 @@ static size_t find_long_words(const ft_word_cache *cache, const ft_word_batch *b
     for (size_t w = 0; w < count; w++) {
         size_t i = all->misses[left] = all->long_words[candidates] = all->long_words[w];
         bool missed = probe(all, i);
-        __builtin_prefetch(missed ? all : all->values[i].data);
+        ft_prefetch(missed ? all : all->values[i].data);
         left += missed;
         candidates += !missed;
     }

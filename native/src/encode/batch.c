@@ -63,9 +63,12 @@ static ft_status spread_rows(ft_call *call, const batch *all, size_t start, size
 }
 
 static ft_status encode_batch(ft_call *call, const batch *all, size_t count, ft_tokens *out) {
-    if (count < 2 || ft_thread_count() == 1) return encode_rows(call, &(ft_task){.end = count}, all, out);
+    if (count < 2) return encode_rows(call, &(ft_task){.end = count}, all, out);
     size_t total = 0;
     for (size_t row = 0; row < count; row++) total += weight(all->rows + row);
+    // A guess that spares most batches the copies of growing. Pages that stay unused cost nothing.
+    if (call->options->truncation == FT_KEEP_ALL) FT_TRY(ft_reserve_tokens(out, total / 3, call->options));
+    if (ft_thread_count() == 1) return encode_rows(call, &(ft_task){.end = count}, all, out);
     size_t too_large = FT_MAX(total / ft_thread_count() / 2, 8 * FT_TASK_UNITS);
     for (size_t start = 0, end; start < count; start = end) {
         size_t size = weight(all->rows + start);

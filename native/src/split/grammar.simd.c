@@ -200,14 +200,25 @@ FT_INLINE uint64_t scan_block(scanner *s) {
     return starts | (s->now.han & ~AFTER(han)) | scan_words(s, punctuation_starts);
 }
 
-void FT_KERNEL(ft_split_grammar)(const ft_masks *masks, const ft_split_spec *stage) {
-    const ft_grammar grammar = stage->grammar;
-    scanner s = {.masks = masks, .grammar = &grammar, .first_plane = stage->first_plane};
-    for (size_t b = 0; b < masks->count; b++) {
-        s.block = masks->blocks + b;
+FT_INLINE void scan_text(const ft_masks *original, ft_grammar grammar, unsigned first_plane) {
+    const ft_masks masks = *original;
+    scanner s = {.masks = &masks, .grammar = &grammar, .first_plane = first_plane};
+    for (size_t b = 0; b < masks.count; b++) {
+        s.block = masks.blocks + b;
         s.base = b * 64;
-        s.open = ~masks->walls[b];
-        masks->walls[b] |= scan_block(&s);
+        s.open = ~masks.walls[b];
+        masks.walls[b] |= scan_block(&s);
         s.earlier = s.now;
     }
+}
+
+// The branches differ only in what the compiler knows, which lets it drop the rules that are off.
+void FT_KERNEL(ft_split_grammar)(const ft_masks *masks, const ft_split_spec *stage) {
+    const ft_grammar grammar = stage->grammar;
+    bool usual =
+        !grammar.han && !grammar.ascii_words && !grammar.whole_trailing_space && grammar.blank_before_other;
+    if (usual && !grammar.cased && !grammar.slash_tail && grammar.contractions == FT_CONTRACTIONS_ALONE)
+        scan_text(masks, grammar, stage->first_plane);
+    else
+        scan_text(masks, grammar, stage->first_plane);
 }

@@ -10,11 +10,11 @@ static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, si
     uint64_t hashes[LOOKAHEAD];
     for (size_t i = 0; i < count; i++) {
         hashes[i] = ft_hash(words[i].bytes, FT_MIN(words[i].length, vocabulary->longest));
-        __builtin_prefetch(ft_vocabulary_home(vocabulary, hashes[i]));
+        ft_prefetch(ft_vocabulary_home(vocabulary, hashes[i]));
     }
     for (size_t i = 0; i < count; i++) {
         uint32_t slot = *ft_vocabulary_home(vocabulary, hashes[i]);
-        __builtin_prefetch(ft_vocabulary_record(vocabulary, (uint8_t)slot == (uint8_t)hashes[i] ? slot : 0));
+        ft_prefetch(ft_vocabulary_record(vocabulary, (uint8_t)slot == (uint8_t)hashes[i] ? slot : 0));
     }
     for (size_t i = 0; i < count; i++) {
         const ft_record *record = ft_vocabulary_find(vocabulary, words[i].bytes, words[i].length, hashes[i]);

@@ -1,8 +1,8 @@
 // Merges many short words at once, one merge for each word in a round. Included by a kernel.
 //
 // A word's merges form a chain of dependent table reads, but the words are independent. A round therefore
-// makes three passes with no branch on the data: choose each word's best pair, merge it and prefetch the two
-// new pairs, then read them.
+// makes passes with no branch on the data, each prefetching for the next: choose each word's best pair, merge
+// it, read the pilots of the two new pairs, and read their slots.
 #pragma once
 
 #include "models/bpe/bpe.h"
@@ -18,12 +18,13 @@ typedef struct {
     uint32_t symbols[64];
     uint64_t live;
     ft_word *word;
+    uint16_t number;
 } ft_job;
 
 typedef struct {
     uint64_t key;
-    uint32_t slot, place;
-    uint32_t *offers;
+    uint32_t slot;
+    uint16_t job, place;
 } ft_lookup;
 
 typedef struct {
@@ -31,32 +32,41 @@ typedef struct {
     size_t job_count;
     ft_job *running[FT_JOB_SIZES][FT_JOBS]; // with offers at up to 16, 32 and 64 places
     size_t running_count[FT_JOB_SIZES];
-    ft_lookup lookups[FT_JOBS * FT_JOB_SYMBOLS];
+    union {
+        ft_lookup lookups[FT_JOBS * FT_JOB_SYMBOLS];
+        uint32_t *written[FT_JOBS * FT_JOB_SYMBOLS]; // symbols in the words, soon to be ids
+    };
     size_t lookup_count;
 } ft_lockstep;
 
 static const uint32_t ft_no_offer = (uint32_t)FT_NO_SYMBOL << FT_PLACE_BITS;
 
-// Withdraws the offer at a place, and lists a lookup for the new one unless the filter rules it out.
-FT_INLINE ft_lookup *ft_ask(const ft_pairs *pairs, uint32_t left, uint32_t right, ft_job *job, uint32_t place,
-                            ft_lookup *next) {
+// Withdraws the offer at a place, and returns the lookup for the new one.
+FT_INLINE ft_lookup ft_ask(const ft_pairs *pairs, uint32_t left, uint32_t right, ft_job *job,
+                           uint32_t place) {
     uint64_t key = ft_pair_key(left, right);
-    uint32_t slot, may_merge = ft_pair_slot(pairs, key, &slot);
-    __builtin_prefetch(pairs->slots + (slot & -may_merge));
+    ft_prefetch(ft_pair_pilot(pairs, key));
     job->offers[place] = UINT32_MAX;
-    *next = (ft_lookup){key, slot, place, job->offers};
-    return next + may_merge;
+    return (ft_lookup){key, 0, job->number, place};
 }
 
-FT_INLINE void ft_answer(const ft_pairs *pairs, const ft_lookup *lookups, size_t count) {
-    for (const ft_lookup *lookup = lookups; lookup < lookups + count; lookup++)
-        lookup->offers[lookup->place] =
+FT_INLINE void ft_answer(const ft_pairs *pairs, ft_lookup *lookups, const ft_lookup *end, ft_job *jobs) {
+    ft_lookup *kept = lookups;
+    for (const ft_lookup *lookup = lookups; lookup < end; lookup++) {
+        uint32_t slot, may_merge = ft_pair_slot(pairs, lookup->key, &slot);
+        ft_prefetch(pairs->slots + (slot & -may_merge));
+        *kept = (ft_lookup){lookup->key, slot, lookup->job, lookup->place};
+        kept += may_merge;
+    }
+    for (const ft_lookup *lookup = lookups; lookup < kept; lookup++)
+        jobs[lookup->job].offers[lookup->place] =
             ft_pair_in_slot(pairs->slots[lookup->slot], lookup->key) << FT_PLACE_BITS | lookup->place;
 }
 
 // Starts the next job, whose `count` symbols the caller has written from place 1 on. It has no offers yet.
 FT_INLINE ft_job *ft_start_job(ft_lockstep *queue, ft_word *word, uint32_t count) {
-    ft_job *job = queue->jobs + queue->job_count++;
+    ft_job *job = queue->jobs + queue->job_count;
+    job->number = queue->job_count++;
     job->word = word;
     job->symbols[0] = job->symbols[count + 1] = 0;
     job->live = ~0ull >> (FT_JOB_SYMBOLS - count);
@@ -70,7 +80,7 @@ FT_INLINE ft_job *ft_start_job(ft_lockstep *queue, ft_word *word, uint32_t count
 FT_INLINE void ft_ask_first_offers(ft_lockstep *queue, const ft_pairs *pairs, ft_job *job, uint32_t count) {
     ft_lookup *next = queue->lookups + queue->lookup_count;
     for (uint32_t place = 1; place < count; place++)
-        next = ft_ask(pairs, job->symbols[place], job->symbols[place + 1], job, place, next);
+        *next++ = ft_ask(pairs, job->symbols[place], job->symbols[place + 1], job, place);
     queue->lookup_count = next - queue->lookups;
 }
 
@@ -85,7 +95,7 @@ FT_INLINE size_t ft_choose(ft_job **running, size_t count, unsigned places, uint
     return kept;
 }
 
-FT_INLINE ft_lookup *ft_merge_best(const ft_pairs *pairs, ft_job *job, uint32_t offer, ft_lookup *lookups) {
+FT_INLINE void ft_merge_best(const ft_pairs *pairs, ft_job *job, uint32_t offer, ft_lookup *lookups) {
     uint32_t place = offer % 64, merged = offer >> FT_PLACE_BITS;
     uint64_t after = job->live & ~1ull << place, before = job->live & ((1ull << place) - 1);
     uint32_t taken = __builtin_ctzll(after), next = __builtin_ctzll(after & (after - 1));
@@ -93,16 +103,31 @@ FT_INLINE ft_lookup *ft_merge_best(const ft_pairs *pairs, ft_job *job, uint32_t 
     job->live ^= 1ull << taken;
     job->offers[taken] = UINT32_MAX;
     job->symbols[place] = merged;
-    lookups = ft_ask(pairs, job->symbols[previous], merged, job, previous, lookups);
-    return ft_ask(pairs, merged, job->symbols[next], job, place, lookups);
+    lookups[0] = ft_ask(pairs, job->symbols[previous], merged, job, previous);
+    lookups[1] = ft_ask(pairs, merged, job->symbols[next], job, place);
 }
 
-// Runs all jobs to their end, and appends their ids to their words in the order in which they were started.
+// Appends each job's ids to its word, in the order in which the jobs were started.
+FT_INLINE void ft_collect_ids(ft_lockstep *queue, const uint32_t *ids) {
+    uint32_t **written = queue->written;
+    for (ft_job *job = queue->jobs; job < queue->jobs + queue->job_count; job++) {
+        uint32_t *out = job->word->ids + job->word->count, count = __builtin_popcountll(job->live) - 2;
+        uint64_t live = job->live;
+        for (uint32_t i = 0; i < count; i++) {
+            live &= live - 1;
+            ft_prefetch(ids + (out[i] = job->symbols[__builtin_ctzll(live)]));
+            *written++ = out + i;
+        }
+        job->word->count += count;
+    }
+    for (uint32_t **symbol = queue->written; symbol < written; symbol++) **symbol = ids[**symbol];
+}
+
 static void ft_finish_jobs(ft_lockstep *queue, const ft_bpe *bpe) {
     const ft_pairs pairs = bpe->pairs;
-    for (ft_lookup *asked = queue->lookups + queue->lookup_count;
-         queue->running_count[0] | queue->running_count[1] | queue->running_count[2];) {
-        ft_answer(&pairs, queue->lookups, asked - queue->lookups);
+    ft_lookup *asked = queue->lookups + queue->lookup_count;
+    do {
+        ft_answer(&pairs, queue->lookups, asked, queue->jobs);
         asked = queue->lookups;
 #pragma GCC unroll 3
         for (unsigned size = 0; size < FT_JOB_SIZES; size++) {
@@ -110,15 +135,9 @@ static void ft_finish_jobs(ft_lockstep *queue, const ft_bpe *bpe) {
             ft_job **running = queue->running[size];
             size_t count = queue->running_count[size] =
                 ft_choose(running, queue->running_count[size], 16 << size, best);
-            for (size_t i = 0; i < count; i++) asked = ft_merge_best(&pairs, running[i], best[i], asked);
+            for (size_t i = 0; i < count; i++, asked += 2) ft_merge_best(&pairs, running[i], best[i], asked);
         }
-    }
-    for (ft_job *job = queue->jobs; job < queue->jobs + queue->job_count; job++) {
-        uint32_t *ids = job->word->ids + job->word->count, count = __builtin_popcountll(job->live) - 2;
-        uint64_t live = job->live;
-        for (uint32_t i = 0; i < count; i++)
-            live &= live - 1, ids[i] = bpe->ids[job->symbols[__builtin_ctzll(live)]];
-        job->word->count += count;
-    }
+    } while (asked > queue->lookups);
+    ft_collect_ids(queue, bpe->ids);
     queue->job_count = queue->lookup_count = 0;
 }

@@ -38,10 +38,14 @@ FT_INLINE uint32_t ft_filter_bits(uint64_t hash) {
     return 0x10000u << (hash >> 36 & 15) | 0x10000u << (hash >> 40 & 15);
 }
 
+FT_INLINE const uint32_t *ft_pair_pilot(const ft_pairs *pairs, uint64_t key) {
+    return pairs->pilots + (key * pairs->multiplier >> pairs->bucket_shift);
+}
+
 // Returns false if the pair surely does not merge.
 FT_INLINE bool ft_pair_slot(const ft_pairs *pairs, uint64_t key, uint32_t *slot) {
     uint64_t hash = key * pairs->multiplier;
-    uint32_t pilot = pairs->pilots[hash >> pairs->bucket_shift];
+    uint32_t pilot = *ft_pair_pilot(pairs, key);
     *slot = ft_piloted_slot(hash, pilot, pairs->slot_count);
     return !(ft_filter_bits(hash) & ~pilot);
 }
