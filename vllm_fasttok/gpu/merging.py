@@ -8,7 +8,7 @@ A place's offer is its merge with the next live cell, shifted left over the plac
 import triton
 import triton.language as tl
 
-from vllm_fasttok.gpu.layout import OFFSET_BITS, OFFSET_MASK, QUEUES, WIDEST
+from vllm_fasttok.gpu.layout import OFFSET_BITS, OFFSET_MASK, QUEUES, WIDEST, Buffers, Tables
 
 SYMBOL_BITS = tl.constexpr(21)
 NO_SYMBOL = tl.constexpr((1 << SYMBOL_BITS.value) - 1)
@@ -17,7 +17,9 @@ PAST_END = tl.constexpr(WIDEST.value << SYMBOL_BITS.value)  # above every cell
 
 
 @triton.jit
-def _find_pair(tables, pair_hash, left, right, wanted):
+def _find_pair(
+    tables: Tables, pair_hash: tl.tuple, left: tl.tensor, right: tl.tensor, wanted: tl.tensor
+) -> tl.tensor:
     """ft_pair_find of the core's pairs.h, as an offer without its place."""
     multiplier, bucket_shift, slot_count = pair_hash
     key = (left & NO_SYMBOL).to(tl.uint64) << SYMBOL_BITS | (right & NO_SYMBOL).to(tl.uint64)
@@ -30,7 +32,7 @@ def _find_pair(tables, pair_hash, left, right, wanted):
 
 
 @triton.jit
-def _find_lone_token(tables, spelled, places, length):
+def _find_lone_token(tables: Tables, spelled: tl.tensor, places: tl.tensor, length: tl.tensor) -> tl.tensor:
     """The symbol of the token that has just the word's bytes and that merges cannot reach, or 0."""
     inside = places < length
     slot_mask = tl.load(tables.parameters + 3).to(tl.int32)
@@ -49,7 +51,14 @@ def _find_lone_token(tables, spelled, places, length):
 
 
 @triton.jit
-def _merge_best(tables, pair_hash, places, cells, offers, best):
+def _merge_best(
+    tables: Tables,
+    pair_hash: tl.tuple,
+    places: tl.tensor,
+    cells: tl.tensor,
+    offers: tl.tensor,
+    best: tl.tensor,
+) -> tl.tuple:
     """One round. A merged symbol stays at the left place."""
     merging = best < NO_OFFER
     place, symbol = best % WIDEST, best // WIDEST
@@ -68,7 +77,14 @@ def _merge_best(tables, pair_hash, places, cells, offers, best):
 
 
 @triton.jit
-def _merge_block(buffers, tables, pair_hash, item, WIDTH: tl.constexpr, HAS_LONE: tl.constexpr):
+def _merge_block(
+    buffers: Buffers,
+    tables: Tables,
+    pair_hash: tl.tuple,
+    item: tl.tensor,
+    WIDTH: tl.constexpr,
+    HAS_LONE: tl.constexpr,
+) -> tl.tensor:
     """Merges the words of a column of items, writes their ids, and returns how many each has."""
     offset, length = item & OFFSET_MASK, item >> OFFSET_BITS
     # The minimum hides from the compiler that places are adjacent in memory. It would spread each word over
@@ -98,8 +114,13 @@ def _merge_block(buffers, tables, pair_hash, item, WIDTH: tl.constexpr, HAS_LONE
 
 @triton.jit
 def merge_words(
-    buffers, tables, CAPACITY: tl.constexpr, TILE: tl.constexpr, CELLS: tl.constexpr, HAS_LONE: tl.constexpr
-):
+    buffers: Buffers,
+    tables: Tables,
+    CAPACITY: tl.constexpr,
+    TILE: tl.constexpr,
+    CELLS: tl.constexpr,
+    HAS_LONE: tl.constexpr,
+) -> None:
     """The grid's second axis is the queue. Its programs take blocks of CELLS bytes in turn."""
     pair_hash = tl.load(tables.parameters), tl.load(tables.parameters + 1), tl.load(tables.parameters + 2)
     for queue in tl.static_range(QUEUES):

@@ -12,11 +12,12 @@ from vllm_fasttok.gpu.layout import (
     ROW_COUNT,
     ROW_END,
     WIDEST,
+    Buffers,
 )
 
 
 @triton.jit
-def queue_words(buffers, CAPACITY: tl.constexpr, TILE: tl.constexpr):
+def queue_words(buffers: Buffers, CAPACITY: tl.constexpr, TILE: tl.constexpr) -> None:
     """Puts each word in the queue for its length, and counts the other items."""
     tile = tl.program_id(0)
     index = tile * TILE + tl.arange(0, TILE)
@@ -36,7 +37,7 @@ def queue_words(buffers, CAPACITY: tl.constexpr, TILE: tl.constexpr):
 
 
 @triton.jit
-def gather_ids(buffers, CAPACITY: tl.constexpr, TILE: tl.constexpr):
+def gather_ids(buffers: Buffers, CAPACITY: tl.constexpr, TILE: tl.constexpr) -> None:
     """Lays all items' ids end to end, and notes where the rows end."""
     tile = tl.program_id(0)
     tiles = tl.arange(0, CAPACITY // TILE)
