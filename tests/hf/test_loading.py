@@ -14,7 +14,7 @@ import transformers
 from tests.hf.support import TEXT, alignment, both, load_stock, natively, outcome
 from tests.support import available, folder_of
 from vllm_fasttok import AutoTokenizer, accelerate
-from vllm_fasttok.hf import describe, engine_of
+from vllm_fasttok.hf import describe, engine_of, plain_decoder, plain_encoder
 
 CLONES = {
     "copy": copy.copy,
@@ -258,3 +258,11 @@ def test_remote_code_is_saved_with_its_class(tmp_path):
     fast = AutoTokenizer.from_pretrained(saved, trust_remote_code=True)
     with natively():
         assert fast.batch_decode([fast.encode("hello")], skip_special_tokens=True) == ["HELLO"]
+
+
+def test_the_engine_is_offered_alone_only_where_it_gives_the_whole_result():
+    _, fast = both("bert-uncased")
+    fast.clean_up_tokenization_spaces = False
+    assert plain_encoder(fast) is plain_decoder(fast) is engine_of(fast) is not None
+    fast.clean_up_tokenization_spaces = fast.split_special_tokens = True
+    assert plain_encoder(fast) is plain_decoder(fast) is None

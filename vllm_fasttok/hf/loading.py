@@ -190,6 +190,3 @@ def _backend_of(tokenizer: Any) -> tokenizers.Tokenizer:
         raise Unsupported("a class that keeps its backend in its own way")  # edits would go unseen
     read_stages(backend)
     return backend
-
-
-_pipeline_of = pipeline_of  # for ray/stages.py, until it uses plain_decoder

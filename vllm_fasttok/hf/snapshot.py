@@ -13,8 +13,6 @@ from vllm_fasttok.hf.backend import Settings, Stages, assemble, copy_model, read
 
 
 class Snapshot:
-    has_history = False  # for ray/stages.py, until it uses plain_decoder
-
     def __init__(self, model: Model, stages: Stages, added: list[AddedToken]) -> None:
         if type(model) is Unigram and model.alpha is not None:
             raise Unsupported("Unigram sampling")
