@@ -159,7 +159,10 @@ class ActorPool:
         """Until the driver ends or the pool stops. Only this user can enter the folder."""
         arguments, environment = driver.command(folder, self._size)
         server = await asyncio.start_unix_server(self._attend, folder / driver.SOCKET, limit=1 << 24)
-        child = subprocess.Popen(arguments, env=environment, stdin=subprocess.DEVNULL, start_new_session=True)
+        quiet = subprocess.DEVNULL  # on stdout Ray reports each actor that ends as a crash, even at close()
+        child = subprocess.Popen(
+            arguments, env=environment, stdin=quiet, stdout=quiet, start_new_session=True
+        )
         try:
             while child.poll() is None and not self._stop.is_set():
                 with suppress(asyncio.TimeoutError):
