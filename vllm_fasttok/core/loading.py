@@ -1,10 +1,12 @@
 """Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
 
 import hashlib
+import json
 from typing import Any
 from weakref import WeakValueDictionary
 
 import tokenizers
+from tokenizers.models import Unigram
 
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
@@ -33,6 +35,8 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
         serialized = backend.to_str().encode()
     except Exception as error:  # tokenizers raises no narrower type
         raise Unsupported("a stage that is written in Python") from error
+    if getattr(backend.model, "alpha", None):  # not in the JSON
+        raise Unsupported("Unigram sampling")
     added = read_added_tokens(backend)
     digest = hashlib.sha256(memoryview(serialized)[serialized.index(b'"added_tokens":') :])
     digest.update(repr(added).encode())
@@ -40,7 +44,7 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
     if engine is None:
         engine = _compile(serialized, added, backend)
         if backend.truncation or backend.padding:
-            backend = bare_copy(backend)
+            backend = restore_backend(serialized.decode())
         _probe_backend(engine, backend, added)
         _engines[digest.digest()] = engine
     return engine
@@ -56,12 +60,23 @@ def load_tiktoken_engine(encoding: Any) -> Engine:
     return engine
 
 
-def bare_copy(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
-    """A copy without padding and truncation."""
-    copy = tokenizers.Tokenizer.from_str(backend.to_str())
-    copy.no_padding()
-    copy.no_truncation()
-    return copy
+def restore_backend(serialized: str) -> tokenizers.Tokenizer:
+    """The backend that wrote this JSON, without its padding and truncation."""
+    backend = tokenizers.Tokenizer.from_str(serialized)
+    if isinstance(backend.model, Unigram):
+        backend.model = exact_unigram(json.loads(serialized)["model"])
+    return strip_settings(backend)
+
+
+def exact_unigram(model: dict[str, Any]) -> Unigram:
+    """tokenizers' JSON parser misses some scores by one bit, which breaks ties between splits otherwise."""
+    return Unigram(list(map(tuple, model["vocab"])), model["unk_id"], model["byte_fallback"])
+
+
+def strip_settings(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+    backend.no_padding()
+    backend.no_truncation()
+    return backend
 
 
 def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Engine:

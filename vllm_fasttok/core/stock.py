@@ -7,12 +7,19 @@ from typing import Any
 import tokenizers
 
 from vllm_fasttok.core.engine import Engine
-from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine
+from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine, restore_backend, strip_settings
 
 
 class StockBackend:
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         self._backend = backend
+
+    def __getstate__(self) -> str:
+        serialized: str = self._backend.to_str()
+        return serialized
+
+    def __setstate__(self, serialized: str) -> None:
+        self._backend = restore_backend(serialized)
 
     def compile(self) -> Engine:
         return load_engine(self._backend)
@@ -53,7 +60,7 @@ def read_file(path: str | Path) -> tokenizers.Tokenizer:
         raise
     except BaseException as error:  # tokenizers raises a plain Exception, or a panic that is not even that
         raise ValueError(f"{path} is not a valid tokenizer file: {error}") from error
-    return _bare(backend)
+    return strip_settings(backend)
 
 
 def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenizer:
@@ -72,10 +79,4 @@ def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenize
         raise ValueError(
             f"{name_or_path} loads as {type(tokenizer).__name__}, which has no tokenizers pipeline"
         )
-    return _bare(tokenizer.backend_tokenizer)
-
-
-def _bare(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
-    backend.no_padding()
-    backend.no_truncation()
-    return backend
+    return strip_settings(tokenizer.backend_tokenizer)

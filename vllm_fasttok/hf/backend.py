@@ -11,6 +11,7 @@ from tokenizers.models import BPE, Model, Unigram, WordPiece
 
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.loading import exact_unigram
 
 STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 Stages = tuple[bytes, ...]  # the JSON of each of STAGES
@@ -79,13 +80,7 @@ def is_same_model(known: Any, live: Any) -> bool:
 
 
 def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
-    twin: Model
-    if type(model) is Unigram:
-        # tokenizers' JSON parser misses some scores by one bit, which breaks ties between splits otherwise.
-        state = json.loads(model.__getstate__())
-        twin = Unigram(list(map(tuple, state["vocab"])), state["unk_id"], state["byte_fallback"])
-    else:
-        twin = copy.copy(model)
+    twin = exact_unigram(json.loads(model.__getstate__())) if type(model) is Unigram else copy.copy(model)
     for name, value in zip(MODEL_OPTIONS[type(model)], options, strict=True):
         setattr(twin, name, value)
     return twin

@@ -1,0 +1,191 @@
+"""The lean API."""
+
+import copy
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import transformers
+
+from tests.core.parity import cache_budget, threads
+from tests.support import CASES, available, folder_of, sample_texts, stock_backend
+from vllm_fasttok import Tokenizer, settings
+from vllm_fasttok.core.engine import Options, statistics
+
+
+@pytest.fixture(scope="module")
+def stock():
+    return stock_backend("roberta")
+
+
+@pytest.fixture(scope="module")
+def core():
+    tokenizer = Tokenizer.from_file(folder_of("roberta") / "tokenizer.json")
+    assert tokenizer.is_native
+    return tokenizer
+
+
+def counted(name, call):
+    before = statistics()[name]
+    call()
+    return statistics()[name] - before
+
+
+@pytest.mark.parametrize("special", [True, False])
+def test_encode_and_decode(core, stock, special):
+    expected = [stock.encode(text, add_special_tokens=special).ids for text in CASES]
+    assert counted("calls", lambda: core.encode("a")) == 1
+    assert [core.encode(text, special) for text in CASES] == expected
+    batch = core.encode_batch(CASES, special)
+    assert (len(batch), batch.ids.dtype, len(batch.offsets)) == (len(CASES), np.uint32, len(CASES) + 1)
+    assert [batch[i].tolist() for i in range(len(batch))] == batch.tolist() == expected
+    assert batch[-1].tolist() == expected[-1]
+    assert core.decode_batch(batch, special) == stock.decode_batch(expected, special)
+
+
+def test_ids_are_ordinary_ints(core, stock):
+    ids = core.encode("Hello there")
+    assert {type(id_) for id_ in ids} == {int}
+    assert pickle.loads(pickle.dumps(ids)) == stock.encode("Hello there").ids
+    ids[1] += 1
+    assert core.encode("Hello there") == stock.encode("Hello there").ids
+
+
+def test_empty_input(core):
+    assert core.encode("", add_special_tokens=False) == []
+    assert core.encode_batch([]).offsets.tolist() == [0]
+    assert core.encode_batch(["", ""], add_special_tokens=False).tolist() == [[], []]
+    with pytest.raises(IndexError):
+        core.encode_batch([])[0]
+
+
+def test_from_pretrained_follows_transformers():
+    for family in available("llama2", "t5"):
+        core = Tokenizer.from_pretrained(folder_of(family))
+        assert core.is_native
+        stock = transformers.AutoTokenizer.from_pretrained(folder_of(family))
+        assert core.encode_batch(CASES).tolist() == stock(CASES).input_ids
+
+
+@pytest.mark.parametrize("text", [None, 5, b"bytes", ["a"], "lone \ud800", "🙂" * 100 + "\udc00"])
+def test_bad_text_raises_what_stock_raises(core, stock, text):
+    with pytest.raises(TypeError):
+        stock.encode(text)
+    with pytest.raises(TypeError):
+        core.encode(text)
+    with pytest.raises(TypeError):
+        core.encode_batch(["fine", text])
+    assert core.encode("fine") == stock.encode("fine").ids
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_a_surrogate_in_the_part_that_is_cut_off_is_refused(core, left):
+    text = "some words " * 2000
+    with pytest.raises(TypeError):
+        core.engine.encode(f"{text}\ud800{text}", Options(max_length=8, truncate_left=left))
+
+
+@pytest.mark.parametrize("left", [False, True])
+def test_truncation_stops_early(core, left):
+    options = Options(max_length=512, truncate_left=left)
+    assert counted("bytes", lambda: core.engine.encode("some new words " * 700_000, options)) < 512 * 20
+
+
+def test_bad_files_are_named(tmp_path):
+    path = tmp_path / "tokenizer.json"
+    with pytest.raises(FileNotFoundError, match=r"tokenizer\.json"):
+        Tokenizer.from_file(path)
+    for content in (b"", b"{", b'{"model": 3}', b"\xff\xfe"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"tokenizer\.json is not a valid tokenizer file: ."):
+            Tokenizer.from_file(path)
+        with pytest.raises((ValueError, OSError), match=tmp_path.name):
+            Tokenizer.from_pretrained(tmp_path)
+
+
+def test_a_file_saved_with_a_byte_order_mark(core, tmp_path):
+    path = tmp_path / "tokenizer.json"
+    path.write_bytes(b"\xef\xbb\xbf" + (folder_of("roberta") / "tokenizer.json").read_bytes())
+    assert Tokenizer.from_file(path).engine is core.engine
+
+
+def test_stored_padding_and_truncation_are_dropped(core, tmp_path):
+    backend = stock_backend("roberta")
+    backend.enable_truncation(4)
+    backend.enable_padding(length=300)
+    backend.save(str(tmp_path / "tokenizer.json"))
+    assert Tokenizer.from_file(tmp_path / "tokenizer.json").encode(CASES[0]) == core.encode(CASES[0])
+
+
+def test_copies_share_the_tables_and_keep_unigram_ties():
+    core = Tokenizer.from_file(folder_of("t5") / "tokenizer.json")
+    for twin in (pickle.loads(pickle.dumps(core)), copy.deepcopy(core)):
+        assert twin.engine is core.engine is not None
+        assert twin.encode("a -------") == stock_backend("t5").encode("a -------").ids
+
+
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_batches_on_threads(core, stock, count):
+    texts = sample_texts(400_000)
+    texts = [*texts, "", " ".join(texts) * 2, *CASES * 10]
+    expected = stock.encode_batch(texts)
+    with threads(count):
+        batch = core.engine.encode_batch(texts, Options(with_layout=True, with_spans=True))
+        assert core.encode_batch(texts).tolist() == [encoding.ids for encoding in expected]
+    assert batch.special_mask.tolist() == [flag for e in expected for flag in e.special_tokens_mask]
+    assert list(map(tuple, batch.spans.tolist())) == [span for e in expected for span in e.offsets]
+
+
+@pytest.mark.parametrize("budget", [0, 1 << 20, 64 << 20])
+def test_many_callers_under_any_cache_budget(core, stock, budget):
+    texts = sample_texts(600_000, seed=1)
+    with cache_budget(budget), ThreadPoolExecutor(8) as pool:
+        ours = list(pool.map(lambda text: core.encode(text, reuse=True), texts * 3))
+    assert ours == [encoding.ids for encoding in stock.encode_batch_fast(texts)] * 3
+
+
+def test_a_turn_costs_its_new_text(core, stock):
+    turns = [f"</s>{text[:2000]}" for text in sample_texts(200_000, seed=2) if len(text) > 2000]
+    history = "".join(turns[:-1])
+    with cache_budget(64 << 20):
+        core.encode(history, reuse=True)
+        assert counted("words", lambda: core.encode(history + turns[-1], reuse=True)) <= 2000
+        assert counted("reused_bytes", lambda: core.encode(history, reuse=True, cache_salt="a")) == 0
+        assert counted("reused_bytes", lambda: core.encode(history, reuse=True, cache_salt="b")) == 0
+        assert counted("words", lambda: core.encode(history, reuse=True, cache_salt="a")) == 0
+        assert core.encode(history, reuse=True, cache_salt="a") == stock.encode(history).ids
+
+
+def test_importing_loads_no_host():
+    code = "from vllm_fasttok import Tokenizer; import sys; print({'torch', 'ray', 'vllm'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("files", "membership"),
+    [
+        ({"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000"}, "0::/a/b"),
+        (
+            {"cpu,cpuacct/cpu.cfs_quota_us": "100000\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"},
+            "3:cpu,cpuacct:/gone",
+        ),
+    ],
+)
+def test_a_cgroup_quota_limits_the_threads(tmp_path, files, membership):
+    for name, content in {**files, "membership": membership}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert settings.usable_cores(tmp_path, tmp_path / "membership") == 1
+
+
+@pytest.mark.parametrize("name", ["FASTTOK_THREADS", "FASTTOK_CACHE_MB", "FASTTOK_SIMD"])
+def test_a_bad_setting_is_named(name, monkeypatch):
+    monkeypatch.setenv(name, "many")
+    done = subprocess.run(
+        [sys.executable, "-c", "import vllm_fasttok.core.binding"], capture_output=True, text=True
+    )
+    assert done.returncode
+    assert name in done.stderr.splitlines()[-1]
