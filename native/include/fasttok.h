@@ -68,6 +68,10 @@ FT_API void ft_set_threads(unsigned count);
 // The bytes that all word caches may take together. Reused segments may take half as much again.
 FT_API void ft_set_cache_budget(size_t bytes);
 
+// Hands the heap's free pages back to the system. Compiling leaves about as many as stock's whole model
+// takes.
+FT_API void ft_trim_heap(void);
+
 typedef struct {
     uint64_t calls, bytes, tokens, nanoseconds, words, word_misses, reused_bytes;
 } ft_statistics;

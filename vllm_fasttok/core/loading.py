@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import tokenizers
 from tokenizers.models import Unigram
 
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
 from vllm_fasttok.core.compile.ranks import compile_ranks
@@ -47,6 +48,7 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
             backend = restore_backend(serialized.decode())
         _probe_backend(engine, backend, added)
         _engines[digest.digest()] = engine
+        lib.ft_trim_heap()
     return engine
 
 

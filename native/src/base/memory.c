@@ -2,6 +2,11 @@
 #include <unistd.h>
 
 #include "base/base.h"
+#include "fasttok.h"
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 enum { HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
 
@@ -55,6 +60,12 @@ void ft_table_free(void *table) {
         munmap(header.block, header.mapped_size);
     else
         free(header.block);
+}
+
+void ft_trim_heap(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
 }
 
 void *ft_copy(const void *data, size_t size) {

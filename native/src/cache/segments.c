@@ -11,7 +11,7 @@ enum { WAYS = 4, BYTES_PER_BUCKET = 1024 };
 
 typedef struct {
     uint64_t model, salt_size; // the size is UINT64_MAX without a salt
-    uint32_t context, text_size;
+    uint32_t starts_text, text_size;
 } key_header;
 
 // Followed by the ids, the text and the salt.
@@ -54,11 +54,13 @@ void ft_segments_set_budget(size_t bytes) {
 }
 
 static key_header header_of(const ft_segment_key *key) {
-    return (key_header){key->model, key->salt ? key->salt_size : UINT64_MAX, key->context, key->text.length};
+    return (key_header){key->model, key->salt ? key->salt_size : UINT64_MAX, key->starts_text,
+                        key->text.length};
 }
 
 static uint64_t hash_of(const ft_segment_key *key) {
-    uint64_t hash = ft_hash(key->text.bytes, key->text.length) + key->model + ((uint64_t)key->context << 32);
+    uint64_t hash =
+        ft_hash(key->text.bytes, key->text.length) + key->model + ((uint64_t)key->starts_text << 32);
     for (size_t i = 0; key->salt && i < key->salt_size; i++)
         hash = ft_fold(hash ^ (uint8_t)key->salt[i], ft_hash_key[1]);
     return hash;

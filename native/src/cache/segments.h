@@ -7,7 +7,7 @@
 typedef struct {
     ft_view text;
     uint64_t model;   // its serial number
-    uint32_t context; // the edges and options that the pipeline looks at
+    bool starts_text; // Metaspace may treat the first segment apart
     const char *salt; // or NULL
     size_t salt_size;
 } ft_segment_key;

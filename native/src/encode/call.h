@@ -23,10 +23,10 @@ typedef struct {
 
 // ---- A window
 
-// A segment that the store lacks. Its ids will lie between this insertion and the one after its last.
+// A segment that the store lacks. Its ids will lie between an insertion and the next.
 typedef struct {
     ft_segment_key key;
-    size_t first_insertion, last_insertion;
+    size_t insertion;
 } ft_new_segment;
 
 // Makes the words of text[start .. end), which are ends or cuts of the text. The passage lies in the

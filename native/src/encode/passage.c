@@ -5,9 +5,6 @@
 #include "encode/call.h"
 #include "text/text.h"
 
-// Beside FT_CUT_BEFORE and FT_CUT_AFTER.
-enum { STARTS_TEXT = 4, SPLITS_SPECIAL = 8 };
-
 enum { SHORTEST_REUSED = 48 }; // below this, encoding costs less than a lookup
 
 typedef struct {
@@ -70,52 +67,52 @@ static ft_status add_text(assembly *a, ft_view segment, bool alone) {
     return FT_OK;
 }
 
-static ft_status add_raw_segment(assembly *a, ft_view segment, unsigned edges, bool alone);
+// No later stage looks outside a normalized segment, so its ids depend only on what its key holds.
+static ft_status add_segment(assembly *a, ft_view segment, bool alone) {
+    const ft_options *options = a->options;
+    if (!options->reuse || segment.origins || segment.length < SHORTEST_REUSED)
+        return add_text(a, segment, alone);
 
-static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, unsigned edges, bool alone) {
+    ft_scratch *scratch = &a->workspace->scratch;
+    ft_segment_key key = {segment, a->model->serial, a->passage->starts_text && !a->passage->text.length,
+                          options->salt, options->salt_size};
+    size_t first = a->inserted_count, first_insertion = a->passage->insertion_count;
+    bool known = ft_segments_find(&key, &scratch->inserted_ids, &a->inserted_count);
+    FT_TRY(insert(a, first, (ft_place){0}));
+    if (known) return a->workspace->statistics.reused_bytes += segment.length, FT_OK;
+
+    FT_TRY(add_text(a, segment, alone));
+    ft_new_segment *listed = next_item(&scratch->new_segments, &a->new_segment_count, sizeof *listed);
+    if (!listed) return FT_NO_MEMORY;
+    *listed = (ft_new_segment){key, first_insertion};
+    return insert(a, a->inserted_count, (ft_place){0});
+}
+
+static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, unsigned cuts, bool alone);
+
+static ft_status add_raw_segment(assembly *a, ft_view segment, unsigned cuts, bool alone) {
+    FT_TRY(ft_normalize(a->model->normalizer, &segment, cuts, &a->workspace->scratch.normalizer));
+    return a->model->normalized_added.count ? add_around_tokens(a, segment, true, cuts, alone)
+                                            : add_segment(a, segment, alone);
+}
+
+static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, unsigned cuts, bool alone) {
     const ft_added *added = normalized ? &a->model->normalized_added : &a->model->raw_added;
     unsigned ignored = a->options->split_special_tokens ? FT_SPECIAL : 0;
     ft_added_scan scan = {0};
-    for (size_t done = 0;; done = scan.end, edges &= FT_CUT_AFTER) {
-        bool found = added->count && ft_added_next(added, text, a->model->traits, ignored, &scan);
+    for (size_t done = 0;; done = scan.end, cuts &= FT_CUT_AFTER) {
+        bool found = ft_added_next(added, text, a->model->traits, ignored, &scan);
         alone &= !found;
         if (done < (found ? scan.start : text.length)) {
             ft_view segment = ft_view_slice(text, done, found ? scan.start : text.length);
-            FT_TRY(normalized ? add_text(a, segment, alone)
-                              : add_raw_segment(a, segment, found ? edges & ~FT_CUT_AFTER : edges, alone));
+            FT_TRY(normalized ? add_segment(a, segment, alone)
+                              : add_raw_segment(a, segment, found ? cuts & ~FT_CUT_AFTER : cuts, alone));
         }
         if (!found) return FT_OK;
         // The token before may have stripped the whitespace that this one is made of.
         if (scan.start > scan.end) return FT_DECLINED;
         if (scan.start < scan.end) FT_TRY(add_token(a, scan.id, ft_view_slice(text, scan.start, scan.end)));
     }
-}
-
-static ft_status add_normalized(assembly *a, ft_view segment, unsigned edges, bool alone) {
-    unsigned cuts = edges & (FT_CUT_BEFORE | FT_CUT_AFTER);
-    FT_TRY(ft_normalize(a->model->normalizer, &segment, cuts, &a->workspace->scratch.normalizer));
-    return add_around_tokens(a, segment, true, edges, alone);
-}
-
-// No later stage looks outside a segment, so its ids depend only on what its key holds.
-static ft_status add_raw_segment(assembly *a, ft_view segment, unsigned edges, bool alone) {
-    const ft_options *options = a->options;
-    if (!options->reuse || segment.origins || segment.length < SHORTEST_REUSED)
-        return add_normalized(a, segment, edges, alone);
-
-    ft_scratch *scratch = &a->workspace->scratch;
-    unsigned context = edges | (options->split_special_tokens ? SPLITS_SPECIAL : 0);
-    ft_segment_key key = {segment, a->model->serial, context, options->salt, options->salt_size};
-    size_t first = a->inserted_count, first_insertion = a->passage->insertion_count;
-    bool known = ft_segments_find(&key, &scratch->inserted_ids, &a->inserted_count);
-    FT_TRY(insert(a, first, (ft_place){0}));
-    if (known) return a->workspace->statistics.reused_bytes += segment.length, FT_OK;
-
-    FT_TRY(add_normalized(a, segment, edges, alone));
-    ft_new_segment *listed = next_item(&scratch->new_segments, &a->new_segment_count, sizeof *listed);
-    if (!listed) return FT_NO_MEMORY;
-    *listed = (ft_new_segment){key, first_insertion, a->passage->insertion_count};
-    return insert(a, a->inserted_count, (ft_place){0});
 }
 
 static ft_status read_window(ft_call *call, ft_text text, size_t start, size_t end, ft_view *window) {
@@ -143,10 +140,13 @@ ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t e
     FT_TRY(read_window(call, text, start, end, &window));
     *passage = (ft_passage){.text = ft_view_slice(window, 0, 0), .starts_text = !start};
     assembly a = {call->model, call->options, call->workspace, passage, 0, 0};
-    unsigned edges = (start ? FT_CUT_BEFORE : STARTS_TEXT) | (end < text.length ? FT_CUT_AFTER : 0);
-    FT_TRY(add_around_tokens(&a, window, false, edges, true));
+    unsigned cuts = (start ? FT_CUT_BEFORE : 0) | (end < text.length ? FT_CUT_AFTER : 0);
+    FT_TRY(add_around_tokens(&a, window, false, cuts, true));
     passage->insertions = scratch->insertions.data;
     passage->inserted_ids = scratch->inserted_ids.data;
     *new_segment_count = a.new_segment_count;
+    // The normalizer's scratch has been used again since, but the passage has each segment too.
+    for (ft_new_segment *segment = scratch->new_segments.data; a.new_segment_count--; segment++)
+        segment->key.text.bytes = passage->text.bytes + passage->insertions[segment->insertion].position;
     return ft_split(&call->model->splitter, passage, &scratch->split);
 }

@@ -24,8 +24,8 @@ static ft_status encode_window(ft_call *call, ft_text text, size_t start, size_t
     FT_TRY(ft_prepare_passage(call, text, start, end, &passage, &new_count));
     FT_TRY(ft_emit_passage(call, &passage, out));
     for (const ft_new_segment *segment = call->workspace->scratch.new_segments.data; new_count--; segment++) {
-        size_t first = passage.insertions[segment->first_insertion].emitted_at;
-        size_t count = passage.insertions[segment->last_insertion].emitted_at - first;
+        size_t first = passage.insertions[segment->insertion].emitted_at;
+        size_t count = passage.insertions[segment->insertion + 1].emitted_at - first;
         ft_segments_store(&segment->key, (uint32_t *)out->ids.data + first, count);
     }
     if ((call->since_polled += end - start) < POLL_UNITS || !call->on_calling_thread) return FT_OK;

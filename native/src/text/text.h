@@ -18,7 +18,7 @@ FT_INLINE ft_text ft_text_slice(ft_text text, size_t start, size_t end) {
 FT_DECLARE_KERNEL(size_t, ft_transcode, (ft_text text, uint8_t *out));
 FT_DECLARE_KERNEL(bool, ft_has_surrogate, (ft_text text));
 
-// The first place at or after `position` where the pipeline allows a cut, or the text's length.
+// A place soon after `position` where the pipeline allows a cut, or the text's length.
 size_t ft_next_cut(ft_text text, size_t position, const uint8_t *traits);
 
 // Gives each byte the span of its character, counting from `first`.
