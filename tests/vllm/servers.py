@@ -70,7 +70,8 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
-        self.client = httpx.Client(base_url=self.url, timeout=300, trust_env=False)
+        limits = httpx.Limits(max_keepalive_connections=0)  # the server drops a connection after a 500
+        self.client = httpx.Client(base_url=self.url, timeout=300, limits=limits, trust_env=False)
         self._thread = threading.local()
         self._log = tempfile.NamedTemporaryFile(prefix="vllm-", suffix=".log")  # noqa: SIM115
         address = ["--host", "127.0.0.1", "--port", str(self.port), "--disable-uvicorn-access-log"]

@@ -195,23 +195,30 @@ def test_a_conversation_returns_to_the_actor_that_has_its_history(pooled):
     assert pooled.metric("fasttok_reused_bytes_total") - reused > 260_000
 
 
-def assert_actors_are_idle(pooled):
-    actors = [psutil.Process(int(pid)) for pid in pooled.samples("fasttok_ray_requests_total")]
+def actors_cpu_seconds(pooled):
+    actors = pooled.samples("fasttok_ray_requests_total")
+    return sum(psutil.Process(int(pid)).cpu_times().user for pid in actors)
+
+
+def assert_all_are_idle(pooled):
     time.sleep(1)
-    before = sum(actor.cpu_times().user for actor in (*actors, pooled.process))
+    actors, server = actors_cpu_seconds(pooled), pooled.cpu_seconds()
     time.sleep(1)
-    assert sum(actor.cpu_times().user for actor in (*actors, pooled.process)) - before < 0.15
+    assert pooled.cpu_seconds() - server < 0.1 and actors_cpu_seconds(pooled) - actors < 0.1
 
 
 def test_a_template_that_times_out_is_stopped_and_not_run_again(pooled):
     _, reply = pooled.reply(CHAT, long_chat(11) | {"chat_template": ENDLESS})
     assert "timed out after 5.0s" in reply["error"]["message"]
-    assert_actors_are_idle(pooled)
+    assert_all_are_idle(pooled)
 
 
 def test_a_client_that_hangs_up_cancels_its_work(pooled):
-    pooled.hang_up(CHAT, long_chat(12) | {"chat_template": ENDLESS}, after=1)
-    assert_actors_are_idle(pooled)
+    body = {"messages": long_chat(12)["messages"], "chat_template": ENDLESS}
+    before = actors_cpu_seconds(pooled)
+    pooled.hang_up("/tokenize", body, after=1.5)  # vLLM watches for hang-ups here, and not on the render routes
+    assert actors_cpu_seconds(pooled) > before
+    assert_all_are_idle(pooled)
 
 
 def test_ending_an_actor_under_load_loses_no_request(fast, pooled):
