@@ -216,7 +216,9 @@ def test_a_template_that_times_out_is_stopped_and_not_run_again(pooled):
 def test_a_client_that_hangs_up_cancels_its_work(pooled):
     body = {"messages": long_chat(12)["messages"], "chat_template": ENDLESS}
     before = actors_cpu_seconds(pooled)
-    pooled.hang_up("/tokenize", body, after=1.5)  # vLLM watches for hang-ups here, and not on the render routes
+    pooled.hang_up(
+        "/tokenize", body, after=1.5
+    )  # vLLM watches for hang-ups here, and not on the render routes
     assert actors_cpu_seconds(pooled) > before
     assert_all_are_idle(pooled)
 

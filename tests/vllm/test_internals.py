@@ -1,6 +1,7 @@
 """Each shortcut inside a host is on, equal to stock, and off once that host has changed."""
 
 import asyncio
+import os
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from vllm.entrypoints.pooling.scoring import io_processor
 from vllm.renderers import BaseRenderer
 
 from tests.support import CASES, available, folder_of
-from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, outcome
+from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, new_words, outcome
 from tests.vllm.servers import CHAT_MODEL, RERANKER
 from tests.vllm.workloads import prose
 from vllm_fasttok.vllm import compat, sandbox
@@ -97,6 +98,38 @@ def test_a_changed_internal_turns_its_shortcut_off(tmp_path, monkeypatch):
     with core_work() as work:
         inputs = outcome(asyncio.run, fast.render_cmpl_async([{"prompt": "Hello"}]))
     assert inputs == outcome(stock.render_cmpl, [{"prompt": "Hello"}]) and work["calls"] == 1
+
+
+def test_a_renderer_that_takes_its_salt_elsewhere_adds_nothing_to_shared_caches(monkeypatch):
+    render = BaseRenderer.render_cmpl
+    monkeypatch.setattr(BaseRenderer, "render_cmpl", lambda self, prompts, salt=None: render(self, prompts))
+    with logged() as lines:
+        renderer = build(CHAT_MODEL, "fasttok")
+    assert lines[0] == "fasttok: the fast renderer is off, because vLLM's render_cmpl has changed"
+    for _ in range(2):
+        with core_work() as work:
+            renderer.render_cmpl([{"prompt": new_words("elsewhere")}], salt="tenant")
+        assert work["word_misses"] >= 195
+
+
+def test_metrics_reach_the_files_that_several_api_servers_share(tmp_path):
+    script = """
+import time
+from prometheus_client import CollectorRegistry, multiprocess
+from tests.support import folder_of
+from vllm_fasttok import Tokenizer
+from vllm_fasttok.core.engine import statistics
+from vllm_fasttok.vllm.metrics import metrics
+
+metrics()
+Tokenizer.from_pretrained(folder_of("gpt2")).encode("Hello, world")
+multiprocess.MultiProcessCollector(registry := CollectorRegistry())
+while registry.get_sample_value("fasttok_tokens_total") != statistics()["tokens"]:
+    time.sleep(0.1)
+assert statistics()["tokens"] >= 3
+"""
+    environment = os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=300)
 
 
 def test_without_the_flag_nothing_of_the_tokenizer_is_even_loaded():

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
+from vllm import renderers
 from vllm.config import ModelConfig
 from vllm.renderers.registry import RENDERER_REGISTRY
 from vllm.tokenizers.registry import tokenizer_args_from_config
@@ -39,6 +40,22 @@ def source_digest(function: Callable[..., Any]) -> str:
         return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:12]
     except (OSError, TypeError):
         return ""
+
+
+def renders_as_known(renderer: type) -> bool:
+    """Whether a renderer class takes its requests, and their salts, in the way that the mixin reads them."""
+    completion = ("prompts", "tok_params", "prompt_extras")
+    chat = ("conversations", "chat_params", "tok_params", "prompt_extras")
+    needs = [
+        (renderer, "render_cmpl", completion),
+        (renderer, "render_cmpl_async", completion),
+        (renderer, "render_chat", chat),
+        (renderer, "render_chat_async", chat),
+        (renderer, "tokenize_prompts_async", ("prompts",)),
+        (renderers, "TokenizeParams", ("do_lower_case", "return_token_offsets", "truncate_prompt_tokens")),
+        (renderers.TokenizeParams, "get_encode_kwargs", ()),
+    ]
+    return all(internal(owner, name, "the fast renderer", parameters) for owner, name, parameters in needs)
 
 
 def renderer_class(config: ModelConfig) -> type:

@@ -31,7 +31,7 @@ class HandOver:
     def __init__(self, renderer: Any, actors: int) -> None:
         self._pool = ActorPool(partial(RenderWorker, unwrap(renderer.tokenizer)[0]), actors, logger)
         name = "_apply_chat_template_async"
-        # Other renderers build their prompts with vLLM's own code, so the actors only encode for them.
+        # Other renderers build their prompts with vLLM's own code, so their chats stay here.
         if isinstance(renderer, HfRenderer) and (stock := compat.internal(renderer, name, "chats in actors")):
             setattr(renderer, name, partial(self._apply_template, stock))
 

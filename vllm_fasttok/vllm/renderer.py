@@ -39,16 +39,16 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> BaseRenderer:
     if isinstance(tokenizer, TokenizersBackend) and not isinstance(tokenizer, Served):
         # For some model types vLLM calls no mode's loader. The stock tokenizer is shared, so take a copy.
         tokenizer = upgrade(cached_tokenizer_from_config(model_config), accelerate)
-    if _status(tokenizer)[0]:
+    if not _status(tokenizer)[0]:
+        renderer = stock_class(config, getattr(tokenizer, "unserved", tokenizer))
+    elif compat.renders_as_known(stock_class):
         # The render fingerprint names the class's module.
         members = {"__module__": stock_class.__module__}
         renderer = type(stock_class.__name__, (FastRenderer, stock_class), members)(config, tokenizer)
     else:
-        renderer = stock_class(config, getattr(tokenizer, "unserved", tokenizer))
+        renderer = stock_class(config, tokenizer)  # still native, with every request treated as salted
 
-    is_native, description = _status(
-        renderer.tokenizer
-    )  # again: a multimodal processor may have added tokens
+    is_native, description = _status(renderer.tokenizer)  # a multimodal processor may have added tokens
     metrics().native.set(is_native)
     if model_config.hf_config.model_type == "gpt_oss":
         description += "; chats stay on stock (Harmony)"
@@ -79,7 +79,7 @@ class FastRenderer(BaseRenderer):
             if isinstance(executor, Executor):
                 _carry_context(executor)
         if self.encodes_ahead:
-            self._keep_short_texts_on_the_loop()
+            self._keep_encoded_texts_on_the_loop()
             self._accelerate_entry_points()
         self._checks_only_bounds = compat.internal(super(), "validate_token_ids", "the quick check of ids")
         if not sandbox.IS_KNOWN:
@@ -89,7 +89,7 @@ class FastRenderer(BaseRenderer):
         if find_marker := compat.internal(detokenizer_utils, "get_leading_space_marker", "logprobs warm-up"):
             find_marker(self.tokenizer)  # parses the whole pipeline, which would stall the first such request
 
-    def _keep_short_texts_on_the_loop(self) -> None:
+    def _keep_encoded_texts_on_the_loop(self) -> None:
         name, feature = compat.tokenizing_step(self), "encoding on the event loop"
         tokenize = compat.internal(self, name, feature, ("prompt", "params"))
         in_thread = compat.internal(self, f"{name}_async", feature)
@@ -97,8 +97,7 @@ class FastRenderer(BaseRenderer):
             return
 
         async def tokenize_async(prompt: Mapping[str, Any], params: TokenizeParams) -> Any:
-            text = prompt["prompt"]
-            if len(text) <= INLINE_CHARS or id(text) in current.get().encoded:
+            if id(prompt["prompt"]) in current.get().encoded:
                 return tokenize(prompt, params)
             return await in_thread(prompt, params)
 
@@ -156,11 +155,12 @@ class FastRenderer(BaseRenderer):
     async def tokenize_prompts_async(self, prompts: Any, *args: Any, **kwargs: Any) -> Any:
         request = current.get()
         texts = request.texts_of(prompts)
-        if self.hand_over and await self.hand_over.encode(request, texts):
-            pass
-        elif len(texts) > 1 and sum(map(len, texts)) > INLINE_CHARS:
-            loop = asyncio.get_running_loop()
-            await loop.run_in_executor(self._executor, request.encode_ahead, self.tokenizer, texts)
+        if texts and not (self.hand_over and await self.hand_over.encode(request, texts)):
+            if sum(map(len, texts)) <= INLINE_CHARS:
+                request.encode_ahead(self.tokenizer, texts)
+            else:
+                loop = asyncio.get_running_loop()
+                await loop.run_in_executor(self._executor, request.encode_ahead, self.tokenizer, texts)
         return await super().tokenize_prompts_async(prompts, *args, **kwargs)
 
     def completion_request(self, prompts: Sequence[Any], params: TokenizeParams, salt: str | None) -> Request:
