@@ -9,12 +9,13 @@ request, and none has seen its text in that order. FASTTOK_TEST_DATA supplies th
 import json
 import statistics
 import time
+from collections import defaultdict
 from importlib.util import find_spec
 
 from tests.vllm.servers import HAS_ENGINE, Server, agent_template_flags, front_end, running
 from tests.vllm.workloads import agent_chat, chat
 
-ROUNDS = 21
+WARM_UP, ROUNDS = 2, 21
 PATH = "/v1/chat/completions/render"
 
 
@@ -25,18 +26,25 @@ def compare(flags: list[str], chats: dict) -> None:
         servers["fastokens"] = Server(command, "auto", VLLM_USE_FASTOKENS="1")
     with running(*servers.values()):
         for name, make_chat in chats.items():
-            seconds: dict[str, list[float]] = {mode: [] for mode in servers}
-            for number in range(ROUNDS + 2):
+            wall, cpu = defaultdict(list), defaultdict(list)
+            for number in range(WARM_UP + ROUNDS):
                 payload, replies = json.dumps(make_chat(f"{name} {number}")).encode(), []
                 for mode, server in servers.items():
-                    start = time.perf_counter()
+                    cpu_start, start = server.cpu_seconds(), time.perf_counter()
                     replies.append(server.send(PATH, payload))
-                    seconds[mode].append(time.perf_counter() - start)
+                    wall[mode].append(time.perf_counter() - start)
+                    cpu[mode].append(server.cpu_seconds() - cpu_start)
                 stock_ids, ids = (json.loads(reply)["token_ids"] for reply in replies[:2])
                 assert ids == stock_ids
-            times = {mode: statistics.median(samples[2:]) for mode, samples in seconds.items()}
-            cells = (f"{mode} {t * 1e3:6.1f} ms ({t / times['fasttok']:4.1f}x)" for mode, t in times.items())
-            print(f"{name:12} {len(ids):7} tokens  ", *cells, flush=True)
+            print(
+                f"{name}, {len(ids)} tokens\n  delay    {medians(wall)}\n  API CPU  {medians(cpu)}",
+                flush=True,
+            )
+
+
+def medians(seconds: dict[str, list[float]]) -> str:
+    times = {mode: statistics.median(samples[WARM_UP:]) for mode, samples in seconds.items()}
+    return "  ".join(f"{mode} {t * 1e3:6.1f} ms ({t / times['fasttok']:5.2f}x)" for mode, t in times.items())
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ ENVIRONMENT = {
     # Several engines share few cores here, so their threads are neither pinned nor left spinning.
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "OMP_NUM_THREADS": "1",
+    "TORCHDYNAMO_DISABLE": "1",  # or the first request for logprobs runs a C++ compiler
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # one process fewer to start
 }
 START_SECONDS = 900
@@ -145,8 +146,8 @@ class Server:
         return sum(self.samples(name).values())
 
     def cpu_seconds(self):
-        """Of the API process alone."""
-        return sum(self.process.cpu_times()[:2])
+        """Of the API process alone, from the clock that clock_getcpuclockid would name."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def stop(self):
         """Stop it as an operator would. Returns the processes that outlived it, which are then killed."""

@@ -37,7 +37,8 @@ GENERATION = {
         CHAT,
         QUESTION
         | {
-            "max_tokens": 24,
+            "max_tokens": 64,
+            "parallel_tool_calls": False,
             "tools": [{"type": "function", "function": {"name": "weather", "parameters": CITY}}],
             "tool_choice": {"type": "function", "function": {"name": "weather"}},
         },
@@ -78,7 +79,8 @@ def run_example(name, monkeypatch, *arguments):
 
 class TestGeneration:
     @pytest.fixture(scope="class")
-    def servers(self):
+    @classmethod
+    def servers(cls):
         flags = ("--max-model-len", "2048", "--enable-auto-tool-choice", "--tool-call-parser", "hermes")
         with in_both_modes(engine(CHAT_MODEL, *flags), FASTTOK_RAY_ACTORS="1") as both:
             yield both
@@ -102,6 +104,7 @@ class TestGeneration:
         elif name == "JSON":
             assert "city" in json.loads(choice["message"]["content"])
         elif name == "tool call":
+            assert choice["message"].get("tool_calls"), choice
             assert "city" in json.loads(choice["message"]["tool_calls"][0]["function"]["arguments"])
 
     def test_an_id_outside_the_vocabulary_is_refused(self, servers):
@@ -126,7 +129,8 @@ class TestGeneration:
 
 class TestReranker:
     @pytest.fixture(scope="class")
-    def servers(self):
+    @classmethod
+    def servers(cls):
         with in_both_modes(engine(RERANKER)) as both:
             yield both
 

@@ -1,6 +1,8 @@
 """A model that `auto` treats specially is served as `auto` serves it, or refused by name."""
 
+import base64
 import inspect
+import json
 import re
 import shutil
 from importlib.resources import files
@@ -12,8 +14,9 @@ from vllm.model_executor.models import ModelRegistry
 from vllm.renderers.registry import renderer_from_config
 from vllm.tokenizers import cached_tokenizer_from_config
 
+from tests.hf import kimi_like
 from tests.support import CASES, available, folder_of
-from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, outcome
+from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, new_words, outcome
 from tests.vllm.workloads import chat, prose
 from vllm_fasttok.hf import engine_of
 from vllm_fasttok.vllm.modes import STOCK_MODES
@@ -92,6 +95,10 @@ def test_mistral_tekken(tmp_path):
     stock, fast = both(mistral_model(tmp_path, "tekken_240911.json", "tekken.json"), config_format="hf")
     assert type(stock).__name__ == "MistralRenderer"
     assert_same_and_native(stock, fast, tokenize=True)
+    for _ in range(2):  # no known request, so nothing is kept
+        with core_work() as work:
+            fast.tokenizer.encode(new_words("Tekken"))
+        assert work["word_misses"] >= 195
     assert fast.tokenizer.encode("a\ud800b") == stock.tokenizer.encode("a\ud800b")
 
 
@@ -103,12 +110,42 @@ def test_mistral_sentencepiece_stays_on_stock(tmp_path):
     assert fast.tokenizer.encode("Hello, world") == stock.tokenizer.encode("Hello, world")
 
 
+def test_a_class_like_kimis(tmp_path):
+    members = '    vocab_files_names = {"vocab_file": "tiktoken.model"}\n    vocab_size = 277\n'
+    (tmp_path / "tokenization_kimi.py").write_text(inspect.getsource(kimi_like) + members)
+    tokens = [bytes([byte]) for byte in range(256)] + [b"th", b"the", b" the", b"in", b"ing"]
+    lines = (f"{base64.b64encode(token).decode()} {rank}" for rank, token in enumerate(tokens))
+    (tmp_path / "tiktoken.model").write_text("\n".join(lines))
+    config = {
+        "tokenizer_class": "TikTokenTokenizer",
+        "auto_map": {"AutoTokenizer": ["tokenization_kimi.TikTokenTokenizer", None]},
+        "added_tokens_decoder": {len(tokens): {"content": "<|im_end|>", "special": True}},
+        "eos_token": "<|im_end|>",
+        "chat_template": "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}",
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
+    stock, fast = both(model_folder(tmp_path, max_position_embeddings=99_999), trust_remote_code=True)
+    assert type(fast.tokenizer).__name__ == type(stock.tokenizer).__name__ == "CachedTikTokenTokenizer"
+    assert_same_and_native(stock, fast)
+
+
 def test_a_model_type_whose_tokenizer_class_vllm_overrides(tmp_path, monkeypatch):
     monkeypatch.setattr("vllm.tokenizers.registry._MODEL_TYPES_WITH_INCORRECT_TOKENIZER_CLASS", {"llama"})
     stock, fast = both(model_folder(tmp_path, folder_of("smollm2")))
     assert type(fast.tokenizer).__name__ == "TokenizerPoolCachedTokenizersBackend"
     assert_same_and_native(stock, fast)
     assert engine_of(cached_tokenizer_from_config(stock.model_config)) is None
+
+
+def test_unigram_ties_fall_as_in_vllms_copies(tmp_path):
+    stock, fast = both(model_folder(tmp_path), tokenizer=str(folder_of("t5")))
+    prompts = ["a " + mark * count for mark in "-.=*" for count in range(1, 40)]
+    expected = outcome(stock.render_cmpl, [{"prompt": text} for text in prompts])
+    with core_work() as work:
+        assert outcome(fast.render_cmpl, [{"prompt": text} for text in prompts]) == expected
+    assert work["calls"] == len(prompts)
+    uncopied = cached_tokenizer_from_config(stock.model_config)
+    assert uncopied(prompts)["input_ids"] != [item["prompt_token_ids"] for item in expected]
 
 
 def test_a_token_that_vllm_adds_takes_effect(tmp_path):

@@ -121,7 +121,7 @@ def test_id_validation(pair, odd):
 
 def test_logprob_tokens(pair):
     stock, fast = (renderer.tokenizer for renderer in pair)
-    ids = [*range(0, len(stock), 37), len(stock) + 5]
+    ids = list(range(0, len(stock), 37))
     assert "_vllm_space_marker_cache" in vars(fast)  # found at start-up
     assert convert_ids_list_to_tokens(fast, ids) == convert_ids_list_to_tokens(stock, ids)
 

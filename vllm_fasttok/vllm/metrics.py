@@ -36,7 +36,7 @@ class Metrics:
         REGISTRY.register(self)  # first, so that it runs before the counters are read
         self._totals = {key: Counter(*series) for key, series in _TOTALS.items()}
         self.native = Gauge("fasttok_native", "1 if the core serves this model.", multiprocess_mode="livemin")
-        self.stock_calls = Counter(
+        self._stock_calls = Counter(
             "fasttok_stock_calls", "Calls that went to the stock tokenizer.", ["reason"]
         )
         self.ray_requests = Counter("fasttok_ray_requests", "Requests that a Ray actor prepared.", ["actor"])
@@ -61,7 +61,7 @@ class Metrics:
             totals, reasons = Tally(statistics()), Tally(fallbacks())
             self.add(totals - self._copied)
             for reason, count in (reasons - self._copied_fallbacks).items():
-                self.stock_calls.labels(reason).inc(count)
+                self._stock_calls.labels(reason).inc(count)
             self._copied, self._copied_fallbacks = totals, reasons
         return ()
 

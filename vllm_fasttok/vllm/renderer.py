@@ -5,6 +5,7 @@ announces each request to the tokenizer, and has texts encoded ahead where that 
 """
 
 import asyncio
+import copy
 from array import array
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -20,13 +21,13 @@ from vllm.tokenizers import cached_tokenizer_from_config, detokenizer_utils
 from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok import settings
-from vllm_fasttok.hf import accelerate, describe, engine_of
+from vllm_fasttok.hf import describe, engine_of
 from vllm_fasttok.vllm import compat, sandbox
 from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.modes import logger, stock_config
 from vllm_fasttok.vllm.request import UNKNOWN, Request, current, serving
 from vllm_fasttok.vllm.tekken import tekken_core
-from vllm_fasttok.vllm.tokenizer import Served, upgrade
+from vllm_fasttok.vllm.tokenizer import Served, ServedBackend, upgrade
 
 # Characters that the core encodes in less time than the event loop needs to hand work to a thread.
 INLINE_CHARS = 8192
@@ -38,7 +39,7 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> BaseRenderer:
     stock_class = compat.renderer_class(model_config)
     if isinstance(tokenizer, TokenizersBackend) and not isinstance(tokenizer, Served):
         # For some model types vLLM calls no mode's loader. The stock tokenizer is shared, so take a copy.
-        tokenizer = upgrade(cached_tokenizer_from_config(model_config), accelerate)
+        tokenizer = upgrade(copy.deepcopy(cached_tokenizer_from_config(model_config)))
     if not _status(tokenizer)[0]:
         renderer = stock_class(config, getattr(tokenizer, "unserved", tokenizer))
     elif compat.renders_as_known(stock_class):
@@ -111,7 +112,7 @@ class FastRenderer(BaseRenderer):
             from vllm_fasttok.vllm.scoring import accelerate_scoring
 
             accelerate_scoring()
-        elif settings.ray_actors():
+        elif settings.ray_actors() and isinstance(self.tokenizer, ServedBackend):
             from vllm_fasttok.vllm.hand_over import HandOver
 
             self.hand_over = HandOver(self, settings.ray_actors())

@@ -5,7 +5,7 @@ outside any announced request (a parser, `bad_words`, an endpoint that we do not
 one, and is treated as salted: it reads the shared caches and adds nothing.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -69,3 +69,11 @@ def serving(request: Request) -> Iterator[Request]:
             yield request
     finally:
         current.reset(token)
+
+
+def guarded(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a method that encodes, as a salted request if no other is being served."""
+    if current.get() is not UNKNOWN:
+        return method(*args, **kwargs)
+    with serving(UNKNOWN):
+        return method(*args, **kwargs)

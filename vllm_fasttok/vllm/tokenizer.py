@@ -10,13 +10,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tokenizers.models import Unigram
 from transformers import BatchEncoding, TokenizersBackend
 from vllm.tokenizers import get_tokenizer, hf
 from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok.hf import accelerate_in_place
 from vllm_fasttok.vllm.modes import STOCK_MODES
-from vllm_fasttok.vllm.request import UNKNOWN, current, serving
+from vllm_fasttok.vllm.request import current, guarded
 from vllm_fasttok.vllm.sandbox import apply_chat_template
 from vllm_fasttok.vllm.tekken import accelerate_tekken
 
@@ -36,13 +37,16 @@ def __getattr__(mode: str) -> Loader:
     return Loader(STOCK_MODES[mode])
 
 
-def upgrade(stock: Any, accelerate: Callable[[Any], Any] = accelerate_in_place) -> Any:
+def upgrade(stock: Any) -> Any:
+    """Takes over a tokenizer that a stock mode has just loaded."""
     if is_mistral_tokenizer(stock):
         return accelerate_tekken(stock)
-    if not isinstance(stock, TokenizersBackend):
-        return stock
     tokenizer, wrappers = unwrap(stock)
-    tokenizer = accelerate(tokenizer)
+    backend = vars(tokenizer).get("_tokenizer")
+    if isinstance(getattr(backend, "model", None), Unigram):
+        # Stock encodes on deep copies. Copying moves some scores by one bit, which changes how ties fall.
+        backend.model = copy.deepcopy(backend.model)
+    tokenizer = accelerate_in_place(tokenizer)
     for wrap in reversed(wrappers):
         tokenizer = wrap(tokenizer)
     tokenizer = served(tokenizer)
@@ -71,22 +75,24 @@ class TemplateCall(NamedTuple):
     kwargs: dict[str, Any]
 
 
-class Served(getattr(hf, "ThreadSafeHFTokenizerMixin", object)):  # type: ignore[misc]
-    """The base class tells vLLM to make no pool of deep copies. Like that pool's, these methods show no
-    signature, which decides what vLLM passes on to a chat template."""
-
+class Served:
     unserved: Any  # the same tokenizer without this class
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and (ids := current.get().take(args[0], kwargs)) is not None:
             return BatchEncoding({"input_ids": ids})  # the renderer's call, which reads nothing else
-        return _guarded(super().__call__, args, kwargs)
+        return guarded(super().__call__, args, kwargs)  # type: ignore[misc]
 
     def encode(self, *args: Any, **kwargs: Any) -> Any:
-        return _guarded(super().encode, args, kwargs)
+        return guarded(super().encode, args, kwargs)  # type: ignore[misc]
 
     def tokenize(self, *args: Any, **kwargs: Any) -> Any:
-        return _guarded(super().tokenize, args, kwargs)
+        return guarded(super().tokenize, args, kwargs)  # type: ignore[misc]
+
+
+class ServedBackend(Served, getattr(hf, "ThreadSafeHFTokenizerMixin", object)):  # type: ignore[misc]
+    """The second base tells vLLM to make no pool of deep copies. Like that pool's, this apply_chat_template
+    shows no signature, which decides what vLLM passes on to it."""
 
     def apply_chat_template(self, *args: Any, **kwargs: Any) -> Any:
         request = current.get()
@@ -99,15 +105,10 @@ class Served(getattr(hf, "ThreadSafeHFTokenizerMixin", object)):  # type: ignore
 
 
 def served(inner: Any) -> Any:
-    name = f"TokenizerPool{type(inner).__name__}"  # as /tokenizer_info shows it for stock
+    mixin, name = Served, type(inner).__name__
+    if isinstance(inner, TokenizersBackend):
+        mixin, name = ServedBackend, f"TokenizerPool{name}"  # as /tokenizer_info shows it for stock
     members = {"__module__": __name__, "unserved": inner, "__reduce__": lambda _: (served, (inner,))}
     tokenizer = copy.copy(inner)
-    tokenizer.__class__ = type(name, (Served, type(tokenizer)), members)
+    tokenizer.__class__ = type(name, (mixin, type(tokenizer)), members)
     return tokenizer
-
-
-def _guarded(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if current.get() is not UNKNOWN:
-        return method(*args, **kwargs)
-    with serving(UNKNOWN):
-        return method(*args, **kwargs)
