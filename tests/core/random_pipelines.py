@@ -152,7 +152,7 @@ def bpe(rng, words, byte_level):
     last_units = [unit + suffix for unit in units if rng.random() > 0.01]
     tokens, merges = dict.fromkeys(["<unk>", *fallback, *units, *last_units]), {}
     between = [] if rng.random() < 0.7 else ["\uffff"]
-    symbols = [symbol for word in words for symbol in (*word[:-1], word[-1] + suffix, *between)]
+    symbols = [symbol for word in words for symbol in (*word[:-1], word[-1:] + suffix, *between)]
     for _ in range(rng.choice([20, 150])):
         i = rng.randrange(max(len(symbols) - 1, 1))
         pair = tuple(symbols[i : i + 2])

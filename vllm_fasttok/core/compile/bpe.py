@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, set_of
+from vllm_fasttok.core.compile.char_classes import ANYTHING, CharSet, set_of
 from vllm_fasttok.core.compile.stages import Stage
 from vllm_fasttok.core.compile.strings import BYTE_ALPHABET, Spec, Strings
 from vllm_fasttok.core.errors import Unsupported
@@ -106,16 +106,16 @@ def seams(model: dict[str, Any], tokens: Strings, space: str) -> list[Stage]:
     lefts, rights = merges.codes[junctions - 1], merges.codes[junctions]
 
     def all_but(codes: Any) -> CharSet:
-        members = ~NOTHING
+        members = ANYTHING.copy()
         members[codes] = False
         return members
 
-    blank, letter, anything = set_of(space), char_class("L") | char_class("M"), all_but([])
+    blank, letter = set_of(space), char_class("L") | char_class("M")
     planes = [
         *(all_but(lefts[blank[rights]]), blank),
         *(all_but(lefts[letter[rights]]), letter),
         *(letter, all_but(rights[letter[lefts]])),
-        *(anything, all_but(rights)),
+        *(ANYTHING, all_but(rights)),
     ]
     # An unknown character fuses with others, or lets its neighbours meet.
     if not _spells_every_character(model):

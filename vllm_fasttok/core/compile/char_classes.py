@@ -22,8 +22,8 @@ def set_of(chars: str) -> CharSet:
     return members
 
 
-NOTHING = set_of("")
-NOTHING.flags.writeable = False
+NOTHING, ANYTHING = set_of(""), ~set_of("")
+NOTHING.flags.writeable = ANYTHING.flags.writeable = False
 
 
 def overlap(first: CharSet, second: CharSet) -> bool:

@@ -164,15 +164,20 @@ def first_characters(choices: Sequence[Choice]) -> CharSet:
     return firsts
 
 
-def pack_choices(choices: Sequence[Choice], bytewise: bool) -> Spec:
-    """An ft_choices. Characters that are in the same classes are of one kind."""
+def pack_choices(choices: Sequence[Choice], bytewise: bool, exchange: dict[int, int]) -> Spec:
+    """An ft_choices, for a text translated by `exchange`. Characters in the same classes are one kind."""
     classes = [chosen for choice in choices for chosen in choice.classes.values()] or [NOTHING]
     classes = [chosen[BYTE_ALPHABET] for chosen in classes] if bytewise else classes
-    starts = np.unique(np.concatenate([[0], *(np.flatnonzero(np.diff(chosen)) + 1 for chosen in classes)]))
-    memberships, kinds = np.unique([chosen[starts] for chosen in classes], axis=1, return_inverse=True)
-    if kinds.max() >= _MAX_KINDS:
+    changes = np.zeros(len(classes[0]), bool)
+    for chosen in classes:
+        changes[1:] |= chosen[1:] != chosen[:-1]
+    starts = np.append(0, np.flatnonzero(changes))
+    numbers: dict[tuple[bool, ...], int] = {}
+    rows = zip(*(chosen[starts].tolist() for chosen in classes), strict=True)
+    kinds = [numbers.setdefault(row, len(numbers)) for row in rows]
+    if len(numbers) > _MAX_KINDS:
         raise Unsupported("a pattern with too many classes")
-    masks = (sum(1 << int(kind) for kind in np.flatnonzero(row)) for row in memberships)
+    masks = (sum(row[i] << kind for row, kind in numbers.items()) for i in range(len(classes)))
 
     items, alphabet = [], {*map(chr, BYTE_ALPHABET)}
     listed: list[str] = []
@@ -180,9 +185,11 @@ def pack_choices(choices: Sequence[Choice], bytewise: bool) -> Spec:
         spelled = [literal for literal in choice.literals if not bytewise or alphabet.issuperset(literal)]
         item = {"least": 1, **choice.fields, "first_literal": len(listed), "literal_count": len(spelled)}
         items.append(item | {name: next(masks) for name in choice.classes})
-        listed += spelled
+        listed += [literal.translate(exchange) for literal in spelled]
+    table = np.repeat(np.array(kinds, np.uint8), np.diff(starts, append=len(changes)))
+    table[list(exchange)] = table[list(exchange.values())]
     return {
-        "kinds": np.repeat(kinds.ravel().astype(np.uint8), np.diff(starts, append=len(classes[0]))),
+        "kinds": table,
         "items": items,
         "count": len(items),
         "literals": Strings.of(listed).byte_level() if bytewise else Strings.of(listed).utf8(),

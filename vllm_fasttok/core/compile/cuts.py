@@ -2,7 +2,8 @@
 
 A candidate is the place before a mark that has a plain letter on each side. The proof follows it through the
 pipeline: no added token may touch it, the normalizers must treat the sides apart, and some stage must put a
-wall there, with no earlier stage matching across it. Later stages never look across a wall.
+wall there, with no earlier stage matching across it. Later stages never look across a wall. Which stage
+puts it may depend on the letter before the cut.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,13 +16,14 @@ from numpy.typing import NDArray
 
 from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.added import AddedToken
-from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap, set_of
+from vllm_fasttok.core.compile.char_classes import ANYTHING, NOTHING, CharSet, overlap, set_of
 from vllm_fasttok.core.compile.normalizers import keeps_cut
 from vllm_fasttok.core.compile.stages import Stage
 
 MARKS = " ,，。"
 _RANGES = [("A", "Z"), ("a", "z"), ("а", "я"), ("一", "龥"), ("가", "힣")]
 PLAIN_LETTERS = "".join(chr(code) for low, high in _RANGES for code in range(ord(low), ord(high) + 1))
+_WALLS_BOTH_ENDS = ("FT_ISOLATED", "FT_REMOVED")
 
 
 def cut_traits(
@@ -55,7 +57,9 @@ def cut_traits(
         seen = normalize(f"a{mark}a")[len(framed) : -1]
         if len(seen) == 1 and not any(_touches(token, raw_letters, mark, acts_on_edges) for token in raw):
             # Normalizing all the letters is slow, and many pipelines cut whatever they become.
-            marks += mark * (cuts_later(~NOTHING, seen) or cuts_later(letters(), seen))
+            marks += mark * (
+                (bool(normalizers) and cuts_later(ANYTHING, seen)) or cuts_later(letters(), seen)
+            )
     if marks and not keeps_cut(normalizers, PLAIN_LETTERS, marks, PLAIN_LETTERS):
         marks = "".join(mark for mark in marks if keeps_cut(normalizers, PLAIN_LETTERS, mark, PLAIN_LETTERS))
     traits[list(map(ord, marks))] |= lib.FT_CUT_MARK
@@ -98,15 +102,7 @@ def _stages_cut(stages: Sequence[Stage], letters: CharSet, mark: str) -> bool:
         if stage.bytewise:
             return False
         if stage.kind == "FT_SPLIT_GRAMMAR":
-            letter, _, space, other, *_ = planes
-            word = (letter & ~other) | (planes[7] & ~other & ~planes[1] if len(planes) == 8 else False)
-            return bool(
-                not overlap(letters, ~word)
-                and (space[code] or other[code])
-                and not letter[code]
-                and code != ord("'")  # a word may take a contraction
-                and not any(p[code] for p in planes[7:])
-            )
+            return _grammar_cuts(planes, letters, code)
         if stage.kind == "FT_SPLIT_SEAMS":
             return any(
                 right[code] and not overlap(letters, ~left)
@@ -118,41 +114,53 @@ def _stages_cut(stages: Sequence[Stage], letters: CharSet, mark: str) -> bool:
                 letters = letters | set_of(chr(fields["prefix"]))
             if fields["prepend"] == "FT_PREPEND_ALWAYS" and code != fields["prefix"]:
                 return False
-        elif (verdict := (_choices_cut if stage.choices else _run_cuts)(stage, letters, code)) is not None:
-            return verdict
+        elif (walled := (_choices_cut if stage.choices else _run_cuts)(stage, letters, code)) is None:
+            return False
+        elif walled is not NOTHING and not (letters := letters & ~walled).any():
+            return True
     return False
 
 
-def _run_cuts(stage: Stage, letters: CharSet, code: int) -> bool | None:
-    """True if the stage puts a wall at the cut, False if it may match across it, and None if neither."""
+def _grammar_cuts(planes: Sequence[CharSet], letters: CharSet, code: int) -> bool:
+    """The letters can only be in words or Han runs, and the mark in neither."""
+    letter, number, space, other, *_ = planes
+    han = planes[7] if len(planes) == 8 else NOTHING
+    if letter[code] or han[code] or not (space[code] or other[code]) or code == ord("'"):  # as in a's
+        return False
+    return not (overlap(letters, other) or overlap(letters, number) or overlap(letters, ~(letter | han)))
+
+
+def _run_cuts(stage: Stage, letters: CharSet, code: int) -> CharSet | None:
+    """The characters after which the stage puts a wall at the cut, or None if it may match across it."""
     fields, members = stage.fields, stage.planes[0]
     single = fields["most"] == 1 and not fields["prefixed"]
     if members[code] and not single and any(overlap(plane, letters) for plane in stage.planes):
-        return False
-    if fields.get("ends_line") and overlap(members, letters):
-        return False
-    always_matches = members[code] and fields["least"] == 1 and not fields.get("ends_line")
-    starts_piece = fields["behavior"] in ("FT_ISOLATED", "FT_REMOVED") or (
-        fields["behavior"] == "FT_MERGED_WITH_NEXT" and not fields.get("invert")
-    )
-    return True if always_matches and starts_piece else None
+        return None
+    if fields.get("ends_line"):
+        return None if overlap(members, letters) else NOTHING
+    if fields["least"] > 1:
+        return NOTHING
+    if fields["behavior"] in _WALLS_BOTH_ENDS:
+        return ANYTHING if members[code] else members
+    starts_piece = fields["behavior"] == "FT_MERGED_WITH_NEXT" and not fields.get("invert")
+    return ANYTHING if members[code] and starts_piece else NOTHING
 
 
-def _choices_cut(stage: Stage, letters: CharSet, code: int) -> bool | None:
+def _choices_cut(stage: Stage, letters: CharSet, code: int) -> CharSet | None:
     """As _run_cuts. An ending looks along its run and at one more character, so no run may reach the cut."""
-    always_edge = False
+    walled = NOTHING
     for choice in stage.choices:
         has_letters = overlap(letters, choice.union("prefix", "members", "tail", "bridge"))
         if has_letters and (choice.union("members", "tail", "bridge")[code] or "ending" in choice.fields):
-            return False
+            return None
         if "start" in choice.fields and choice.union("prefix", "members")[code]:
-            return False
+            return None
         if any(_spans(literal, letters, chr(code)) for literal in choice.literals):
-            return False
-        if choice.takes_every_member():  # then a match starts at the cut, or one ends there
-            members = choice.classes["members"]
-            always_edge |= members[code] or not overlap(letters, ~members)
-    return True if always_edge and stage.fields["behavior"] in ("FT_ISOLATED", "FT_REMOVED") else None
+            return None
+        if choice.takes_every_member() and stage.fields["behavior"] in _WALLS_BOTH_ENDS:
+            members = choice.classes["members"]  # a match starts at the cut, or one ends there
+            walled = ANYTHING if members[code] else walled | members
+    return walled
 
 
 def _spans(text: str, letters: CharSet, mark: str) -> bool:

@@ -133,8 +133,10 @@ def _widths(
         prefix = model["continuing_subword_prefix"]
         shorten(tokens.with_affix(prefix, at_end=False), prefix)
     elif model["byte_fallback"]:
-        ids = tokens.with_affix("<0x", at_end=False)
-        widths[ids[np.isin(tokens.starting_with("<0x"), bpe.BYTE_TOKENS)]] = model["type"] == "BPE"
+        ids, names = tokens.with_affix("<0x", at_end=False), {*bpe.BYTE_TOKENS}
+        widths[list(compress(ids, map(names.__contains__, tokens.starting_with("<0x"))))] = (
+            model["type"] == "BPE"
+        )
     elif suffix := model.get("end_of_word_suffix"):
         shorten(bpe.word_ends(tokens, suffix), suffix)
     unk = model["unk_id"] if model["type"] == "Unigram" else model["vocab"].get(model["unk_token"])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from vllm_fasttok.core.compile.char_classes import NOTHING, set_of
+from vllm_fasttok.core.compile.char_classes import ANYTHING, set_of
 from vllm_fasttok.core.compile.grammars import parse_grammar
 from vllm_fasttok.core.compile.split_patterns import compile_split
 from vllm_fasttok.core.compile.stages import Stage, run
@@ -52,7 +52,7 @@ def _stages_of(step: dict[str, Any], bytewise: bool) -> list[Stage]:
         case "CharDelimiterSplit":
             return [run(set_of(step["delimiter"]), "FT_REMOVED", most=1)]
         case "FixedLength" if 0 < step["length"] < 2**32:
-            return [run(~NOTHING, "FT_ISOLATED", most=step["length"])]
+            return [run(ANYTHING, "FT_ISOLATED", most=step["length"])]
         case "WhitespaceSplit":
             return [run(char_class("whitespace"), "FT_REMOVED", most=1)]
         case "Whitespace":

@@ -9,7 +9,8 @@ import numpy as np
 from vllm_fasttok.core.compile.strings import Strings
 
 _MERGES = b',"merges":[["'  # a quote inside a string is escaped, so this can only be the key
-_END = 0xFF  # in no UTF-8
+_DROPPED, _END = 0xFE, 0xFF  # in no UTF-8
+_TRAIL_BYTES = bytes(range(0x80, 0xC0))
 
 
 def read_config(serialized: bytes) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def read_config(serialized: bytes) -> dict[str, Any]:
     """
     head, found, merges = serialized.rpartition(_MERGES)
     config: dict[str, Any] = _parse(head + b"}}" if found else serialized)
-    config["model"]["merges"] = _quoted(b'"' + merges) if found else Strings.of([])
+    config["model"]["merges"] = _read_merges(b'"' + merges) if found else Strings.of([])
     return config
 
 
@@ -35,14 +36,16 @@ def _parse(text: bytes) -> Any:
             gc.enable()
 
 
-def _quoted(text: bytes) -> Strings:
-    data = np.frombuffer(bytearray(text.replace(rb"\\", rb"\x5c").replace(rb"\"", rb"\x22")), np.uint8)
-    quotes = data == ord('"')
-    inside = np.logical_xor.accumulate(quotes)
-    data[quotes] = _END
-    # The closing quotes are kept. JSON's escapes are all ASCII, and mean the same in Python.
-    joined = data[inside ^ quotes].tobytes().decode("unicode_escape").encode("latin-1")
-    data = np.frombuffer(joined, np.uint8)
-    ends = np.flatnonzero(data[data.view(np.int8) >= -0x40] == _END)
+def _read_merges(text: bytes) -> Strings:
+    """From the first opening quote on, the text is like "a","b"],["c","d"]]}}."""
+    plain = bytearray(text.replace(rb"\\", rb"\x5c").replace(rb"\"", rb"\x22"))
+    data = np.frombuffer(plain, np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    data[quotes[1::2]] = _END
+    for punctuation in quotes[::2], quotes[1::2] + 1, quotes[3::4] + 2, quotes[3::4] + 3, -1:
+        data[punctuation] = _DROPPED
+    # JSON's escapes are all ASCII, and mean the same in Python.
+    joined = plain.translate(None, bytes([_DROPPED])).decode("unicode_escape").encode("latin-1")
+    ends = np.flatnonzero(np.frombuffer(joined.translate(None, _TRAIL_BYTES), np.uint8) == _END)
     codes = np.frombuffer(joined.translate(None, bytes([_END])).decode().encode("utf-32-le"), np.uint32)
     return Strings(codes, np.append(0, ends - np.arange(len(ends))).astype(np.uint32))

@@ -6,8 +6,10 @@ vocabulary alike. The step then turns the rare "▁" into a space instead. Renam
 result.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.compile.stages import Stage
@@ -21,8 +23,12 @@ class Spacing:
     in_normalizer: bool = False
 
     @property
+    def exchange(self) -> dict[int, int]:
+        return {ord(" "): ord(self.symbol), ord(self.symbol): ord(" ")}
+
+    @property
     def normalized_exchange(self) -> dict[int, int]:
-        return {ord(" "): ord(self.symbol), ord(self.symbol): ord(" ")} if self.in_normalizer else {}
+        return self.exchange if self.in_normalizer else {}
 
     def normalizers(self, steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
         if not self.in_normalizer:
@@ -35,17 +41,18 @@ class Spacing:
     def stages(self, stages: list[Stage]) -> list[Stage]:
         if self.first_stage is None:
             return stages
-        exchanged = [stage.swapped(" ", self.symbol) for stage in stages[self.first_stage :]]
-        return stages[: self.first_stage] + [stage for stage in exchanged if not self._never_matches(stage)]
+        later = (stage for stage in stages[self.first_stage :] if not _never_matches(stage))
+        return stages[: self.first_stage] + [replace(stage, exchange=self.exchange) for stage in later]
 
     def strings(self, strings: Strings) -> Strings:
         return strings if self.first_stage is None else strings.swap(" ", self.symbol)
 
-    def _never_matches(self, stage: Stage) -> bool:
-        """A split on the spaces that are gone by then, as Gemma has."""
-        if stage.kind != "FT_SPLIT_RUN" or stage.fields.get("invert"):
-            return False
-        return bool(stage.planes[0][ord(self.symbol)] and stage.planes[0].sum() == 1)
+
+def _never_matches(stage: Stage) -> bool:
+    """A split on the spaces that are gone by then, as Gemma has."""
+    if stage.kind != "FT_SPLIT_RUN" or stage.fields.get("invert"):
+        return False
+    return bool(stage.planes[0][ord(" ")] and np.count_nonzero(stage.planes[0]) == 1)
 
 
 def keep_spaces(

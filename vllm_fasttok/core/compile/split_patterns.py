@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from vllm_fasttok.core.compile.char_classes import NOTHING, overlap, set_of, unknown_pattern
+from vllm_fasttok.core.compile.char_classes import ANYTHING, overlap, set_of, unknown_pattern
 from vllm_fasttok.core.compile.choices import Choice, parse_choices
 from vllm_fasttok.core.compile.grammars import parse_grammar
 from vllm_fasttok.core.compile.regex import CLASS, alternatives, atoms, require, shape
@@ -58,7 +58,7 @@ def _grammar(regex: str, drops_gaps: bool) -> list[Stage]:
 def _empty_matches(regex: str) -> Stage:
     """An empty match is a cut. The same cuts come from matching what follows each."""
     if not regex:
-        return run(~NOTHING, "FT_ISOLATED", most=1)
+        return run(ANYTHING, "FT_ISOLATED", most=1)
     found = require(_GROUP_STARTS.fullmatch(regex))
     groups = parse_choices(f"{found['group']}(?=(?:{found['group']})*{found['edge']})")
     require(len(groups) == 1)

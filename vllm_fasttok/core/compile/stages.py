@@ -1,9 +1,7 @@
 """The splitting stages, between the pre-tokenizers' JSON and ft_split_spec."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,29 +22,18 @@ class Stage:
     planes: Sequence[CharSet] = ()
     choices: Sequence[Choice] = ()
     bytewise: bool = False
+    exchange: dict[int, int] = field(
+        default_factory=dict
+    )  # characters that the text has in each other's place
 
-    def swapped(self, first: str, second: str) -> Stage:
-        """The same stage for a text in which two characters are exchanged."""
-        a, b = ord(first), ord(second)
-        exchange = {a: b, b: a}
-
-        def swap(chosen: CharSet) -> CharSet:
-            chosen = chosen.copy()
-            chosen[[a, b]] = chosen[[b, a]]
-            return chosen
-
-        choices = [
-            replace(
-                choice,
-                literals=[literal.translate(exchange) for literal in choice.literals],
-                classes={name: swap(chosen) for name, chosen in choice.classes.items()},
-            )
-            for choice in self.choices
-        ]
-        fields = dict(self.fields)
-        for name in fields.keys() & {"prefix", "replaced"}:
-            fields[name] = exchange.get(fields[name], fields[name])
-        return replace(self, fields=fields, planes=list(map(swap, self.planes)), choices=choices)
+    def spec(self) -> Spec:
+        """Its ft_split_spec, but for the planes."""
+        spec = {"kind": self.kind, "bytewise": self.bytewise, **self.fields}
+        for name in spec.keys() & {"prefix", "replaced"}:
+            spec[name] = self.exchange.get(spec[name], spec[name])
+        if self.choices:
+            spec["choices"] = pack_choices(self.choices, self.bytewise, self.exchange)
+        return spec
 
 
 def run(members: CharSet, behavior: str, *, most: int, prefix: CharSet | None = None, **fields: Any) -> Stage:
@@ -65,9 +52,7 @@ def pack_stages(stages: Sequence[Stage]) -> list[Spec]:
     """Consecutive stages share a table while their planes fit, so that the text is classified once."""
     specs, table, used = [], None, 0
     for stage, before in zip(stages, [None, *stages], strict=False):
-        spec = {"kind": stage.kind, "bytewise": stage.bytewise, **stage.fields}
-        if stage.choices:
-            spec["choices"] = pack_choices(stage.choices, stage.bytewise)
+        spec = stage.spec()
         if before and (before.kind == "FT_SPLIT_PREFIX" or before.bytewise != stage.bytewise):
             table = None
         if stage.planes and (table is None or used + len(stage.planes) > _PLANES_IN_A_TABLE):
@@ -76,7 +61,9 @@ def pack_stages(stages: Sequence[Stage]) -> list[Spec]:
         spec["first_plane"] = used
         for plane in stage.planes:
             assert table is not None
-            table |= (plane[BYTE_ALPHABET] if stage.bytewise else plane).view(np.uint8) * np.uint8(1 << used)
+            bits = (plane[BYTE_ALPHABET] if stage.bytewise else plane).view(np.uint8) * np.uint8(1 << used)
+            bits[list(stage.exchange)] = bits[list(stage.exchange.values())]
+            table |= bits
             used += 1
         specs.append(spec)
     return specs

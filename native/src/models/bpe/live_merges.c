@@ -49,24 +49,29 @@ static void rank_pair(const merge_list *list, const uint8_t *bytes, part *left) 
     if (rank) left->rank = rank;
 }
 
-// Returns the rank of the last merge, or 0 if the token's bytes do not end as this one token.
+static uint32_t id_of(const merge_list *list, const uint8_t *bytes, const part *piece) {
+    if (piece->id != FT_NO_ID) return piece->id;
+    const ft_record *unit = find(list, bytes + piece->start, piece[1].start - piece->start);
+    return unit ? unit->id : FT_NO_ID;
+}
+
+// Returns the rank of the last merge, or 0 if the token's bytes do not end as this one token. A unit that the
+// vocabulary lacks is in no merge, so only the last two parts need their ids.
 static uint32_t last_merge(const merge_list *list, const uint8_t *bytes, size_t length, part *parts,
                            ft_merge *merge) {
     size_t count = 0, stem = ft_stem_length(list->spec, bytes, length);
-    for (size_t i = 0, size; i < length; i += size) {
-        size = list->spec->byte_level ? 1 : ft_utf8_length(bytes[i]);
-        if (i + size == stem) size = length - i;
-        const ft_record *unit = find(list, bytes + i, size);
-        if (!unit) return 0;
-        parts[count++] = (part){.start = i, .id = unit->id};
-    }
+    for (size_t i = 0; i < stem; i += list->spec->byte_level ? 1 : ft_utf8_length(bytes[i]))
+        parts[count++] = (part){.start = i, .id = FT_NO_ID};
     parts[count].start = length;
     for (size_t i = 0; i + 1 < count; i++) rank_pair(list, bytes, parts + i);
     while (count > 1) {
         size_t best = 0;
         for (size_t i = 1; i + 1 < count; i++) best = parts[i].rank < parts[best].rank ? i : best;
         if (parts[best].rank == UINT32_MAX) break;
-        if (count == 2) return *merge = (ft_merge){parts[0].id, parts[1].id, parts[0].product}, parts[0].rank;
+        if (count == 2) {
+            *merge = (ft_merge){id_of(list, bytes, parts), id_of(list, bytes, parts + 1), parts[0].product};
+            return merge->left == FT_NO_ID || merge->right == FT_NO_ID ? 0 : parts[0].rank;
+        }
         parts[best].id = parts[best].product;
         memmove(parts + best + 1, parts + best + 2, (--count - best) * sizeof(part));
         if (best) rank_pair(list, bytes, parts + best - 1);
