@@ -31,6 +31,8 @@ CHOICES = [
     r"([\t\n]|    |  )",
     r"(\[UNK\]|[\s\S])",
     ".",
+    r"[\(\)\[\]]|([!\"\#\$'\*,\-\./<>_])\1*",
+    r"\p{Devanagari}+|[\p{Punct}&&\P{ASCII}]",
     "\\\n\\\n|▁▁|the|e\\ |a\\,|\\(|//",
     r"[A-Za-z_][A-Za-z0-9_]*|\G,|\A ",
     r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]{2,}[\r\n/]*| +(?!\S)",
@@ -47,5 +49,6 @@ ONLY_ISOLATED = [
     "",
     r"(?=(\d{3})+(?!\d))",
     rf"{_CASED}|{_FROM_THE_RIGHT}|\p{{N}}{{1,2}}|{_OTHER}|{_SPACES}",
+    rf"[^\s\p{{L}}\p{{N}}]?[\p{{L}}\p{{M}}]+|\p{{N}}|{_OTHER}|{_SPACES}",
     rf"(?:{_CASED}|\p{{N}}|{_OTHER}|{_SPACES})",
 ]

@@ -187,7 +187,7 @@ def with_dropout():
     [
         (with_dropout, "dropout"),
         (lambda: byte_level(pre.UnicodeScripts()), "UnicodeScripts"),
-        (lambda: byte_level(*isolated(r"(\p{L})\1+|\s")), "pattern"),
+        (lambda: byte_level(*isolated(r"(\p{L})\1*|\s")), "pattern"),
         (lambda: byte_level(*isolated(r"\p{L}+ing|\s")), "pattern"),
     ],
 )

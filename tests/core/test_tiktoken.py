@@ -102,6 +102,7 @@ def test_ranks_in_any_order(seed):
         (r"\p{L}", r"[\w&&\D]"),
         (r"\p{L}", r"[\p{L}--q]"),
         (r"\p{L}", r"[\p{L}~~q]"),
+        (r"\p{L}", r"\p{Alphabetic}"),
     ],
 )
 def test_other_patterns_stay_on_tiktoken_with_one_log_line(old, new, caplog):

@@ -1,8 +1,10 @@
 """Reads the part of a regex that matches one character, as Oniguruma does, into a set of code points."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
+import tokenizers
 from numpy.typing import NDArray
 
 from vllm_fasttok.core.errors import Unsupported
@@ -11,7 +13,7 @@ from vllm_fasttok.core.unicode import char_class
 CharSet = NDArray[np.bool_]
 
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v"}
-_PROPERTY = re.compile(r"\\([pP])\{(\^?)([A-Z][a-z]*)\}")
+_PROPERTY = re.compile(r"\\([pP])\{(\^?)([A-Za-z_]+)\}")
 _CODE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x\{([0-9a-fA-F]{1,6})\}|x([0-7][0-9a-fA-F]))")
 _OPERATORS = "\\^$.|?*+()[]{}"
 
@@ -58,10 +60,7 @@ def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
     if not pattern.startswith("\\", start):
         return ord(pattern[start]), start + 1
     if named := _PROPERTY.match(pattern, start):
-        try:
-            return char_class(named[3]) ^ ((named[1] == "P") != bool(named[2])), named.end()
-        except KeyError:
-            raise unknown_pattern(pattern) from None
+        return _property(named[3]) ^ ((named[1] == "P") != bool(named[2])), named.end()
     if (code := _CODE.match(pattern, start)) and (value := int(code[code.lastindex or 0], 16)) < 0x110000:
         return value, code.end()
     letter = pattern[start + 1 : start + 2]
@@ -72,6 +71,16 @@ def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
     if letter in _CONTROLS or (letter and not (letter.isascii() and letter.isalnum())):
         return ord(_CONTROLS.get(letter, letter)), start + 2
     raise unknown_pattern(pattern)
+
+
+def _property(name: str) -> CharSet:
+    """The tables have the common ones. Stock is asked for any other, which takes a moment."""
+    if name[0].isupper():  # the other tables are not Oniguruma's properties
+        with suppress(KeyError):
+            return char_class(name)
+    everything = np.r_[:0xD800, 0xE000:0x110000].astype(np.uint32).tobytes().decode("utf-32-le")
+    others = tokenizers.decoders.Replace(tokenizers.Regex(rf"\P{{{name}}}+"), "")
+    return set_of(others.decode([everything]))
 
 
 def _group(pattern: str, position: int) -> tuple[CharSet, int]:

@@ -39,6 +39,7 @@ _BEFORE_GROUPS = re.compile(
     rf"(?P<run>(?P<x>{CLASS})\{{[\d,]+\}})"
     r"\(\?=(?P<open>\((?:\?[:>])?)?(?P=x)\{(?P<group>[1-9]\d{0,3})\}(?(open)\))(?P<sign>[*+])(?P<edge>.+)\)"
 )
+_ONE_CHARACTER_REPEATED = re.compile(rf"\(({CLASS})\)\\1\*")
 _NOT_BEFORE = re.compile(rf"(?P<run>.*)\(\?!(?P<edge>{CLASS})\)")
 _PHRASE = re.compile(
     rf"(?P<prefix>{CLASS}\?)?\(\?:(?P<x>{CLASS})(?P<tail>{CLASS})\*"
@@ -76,7 +77,9 @@ def parse_choices(pattern: str) -> list[Choice]:
     choices: list[Choice] = []
     listed: list[str] = []
     for part in alternatives(pattern, open_groups=True):
-        if not (spelled := literals(part)):
+        if repeated := _ONE_CHARACTER_REPEATED.fullmatch(part):
+            choices += _runs_of_each(one_class(repeated[1]), pattern)
+        elif not (spelled := literals(part)):
             choices.append(_choice(part))
         elif choices and choices[-1].literals:
             listed += spelled
@@ -119,6 +122,16 @@ def _plain(found: list[Atom]) -> Choice:
         choice.classes["tail"] = tail.members
         choice.fields.update(tail_least=tail.least, tail_most=tail.most)
     return choice
+
+
+def _runs_of_each(members: CharSet, pattern: str) -> list[Choice]:
+    r"""For (X)\1*, which must be the pattern's only group."""
+    require(re.sub(CLASS, "", pattern).count("(") == 1 and np.count_nonzero(members) < lib.FT_MAX_CHOICES)
+    require(not members[0xD800:0xE000].any())
+    return [
+        Choice((), {"members": set_of(chr(code))}, {"least": 1, "most": 0})
+        for code in np.flatnonzero(members)
+    ]
 
 
 def _with_ending(run: str, ending: str, edge: CharSet, **fields: Any) -> Choice:

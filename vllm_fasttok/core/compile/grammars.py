@@ -123,6 +123,8 @@ def _check_classes(grammar: _Grammar, drops_gaps: bool) -> None:
     require(_apart(grammar.number, letter | other | prefix) and _apart(grammar.han, letter))
     require(_apart(prefix, set_of("\r\n") | grammar.upper | grammar.lower))
     require(_apart(other, grammar.upper | grammar.lower))
+    # A mark after a space starts a word, so the word must be the one to take that space.
+    require(prefix[ord(" ")] or not switches.get("blank_before_other") or _apart(letter, other))
     require(not switches.get("slash_tail") or punctuation[ord("/")])
     require(not (switches.get("han") and switches.get("blank_before_number")))
     require(not drops_gaps or (letter | other | grammar.number | grammar.han | space)[:0xD800].all())

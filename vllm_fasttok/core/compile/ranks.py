@@ -15,9 +15,9 @@ from vllm_fasttok.core.compile.strings import Spec, pack_bytes
 from vllm_fasttok.core.compile.templates import compile_templates
 from vllm_fasttok.core.errors import Unsupported
 
-# What tiktoken's regex engine reads otherwise than Oniguruma: the members of \w, two word boundaries, and two
-# operators on classes.
-_READ_OTHERWISE = re.compile(r"\\[wW<>]|--|~~")
+# What tiktoken's regex engine reads otherwise than Oniguruma, or may: the members of \w and of most
+# properties, two word boundaries, and two operators on classes.
+_READ_OTHERWISE = re.compile(r"\\[wW<>]|\\[pP](?!\{(?:L[ultmo]?|M|Nd?|P|S|Han)\})|--|~~")
 
 
 def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
