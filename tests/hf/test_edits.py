@@ -178,11 +178,15 @@ def test_unsupported_pipeline_is_logged_once_and_may_become_supported(caplog):
         assert answers(fast) == answers(stock)
 
 
-def test_word_level_model_is_right():
+def test_word_level_model():
     stock, fast = both("bert-uncased")
     for tokenizer in (stock, fast):
         tokenizer.backend_tokenizer.model = models.WordLevel(stock.get_vocab(), "[UNK]")
-    assert answers(fast) == answers(stock)
+    before = answers(fast)
+    for tokenizer in (stock, fast):
+        swap_two_ids(tokenizer.backend_tokenizer)
+    with natively():
+        assert answers(fast) == answers(accelerate(stock)) == answers(stock) != before
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tokenizers
 from tokenizers import Tokenizer
-from tokenizers.models import BPE, Model, Unigram, WordPiece
+from tokenizers.models import BPE, Model, Unigram, WordLevel, WordPiece
 
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
@@ -28,9 +28,10 @@ MODEL_OPTIONS = {
         "ignore_merges",
     ),
     Unigram: ("alpha", "nbest_size"),
+    WordLevel: ("unk_token",),
     WordPiece: ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word"),
 }
-_option_getters = {kind: attrgetter(*names) for kind, names in MODEL_OPTIONS.items()}
+_option_getters = {kind: attrgetter("__class__", *names) for kind, names in MODEL_OPTIONS.items()}
 _get_stages = attrgetter(*STAGES)
 
 
@@ -46,6 +47,7 @@ def read_stages(backend: Tokenizer) -> Stages:
 
 
 def read_options(model: Model) -> tuple[Any, ...]:
+    """The model's class, then its MODEL_OPTIONS."""
     if type(model) not in _option_getters:
         raise Unsupported(f"the {type(model).__name__} model")
     return _option_getters[type(model)](model)
@@ -57,10 +59,9 @@ def is_same_model(known: Any, live: Any) -> bool:
     tokenizers makes a new handle on each read, and comparing vocabularies takes a tenth of a second. So set
     an option through one handle, look for it through the other, and put it back. The GIL is never given up in
     between, as there is no call. For a stock call that runs without the GIL, dropout 0 is no dropout and
-    nbest_size means nothing without alpha; WordPiece has no idle option, so the caller locks such calls out.
+    nbest_size means nothing without alpha; the others have no idle option, so the caller locks such calls
+    out.
     """
-    if type(known) is not type(live):
-        return False
     if type(known) is BPE:
         old = known.dropout
         known.dropout = 0.0 if old is None else None
@@ -71,6 +72,11 @@ def is_same_model(known: Any, live: Any) -> bool:
         known.nbest_size = 1 if old is None else None
         same = live.nbest_size != old
         known.nbest_size = old
+    elif type(known) is WordLevel:
+        old = known.unk_token
+        known.unk_token = old + "?"
+        same = live.unk_token != old
+        known.unk_token = old
     else:
         old = known.max_input_chars_per_word
         known.max_input_chars_per_word = old ^ 1
@@ -81,7 +87,7 @@ def is_same_model(known: Any, live: Any) -> bool:
 
 def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
     twin = exact_unigram(json.loads(model.__getstate__())) if type(model) is Unigram else copy.copy(model)
-    for name, value in zip(MODEL_OPTIONS[type(model)], options, strict=True):
+    for name, value in zip(MODEL_OPTIONS[type(model)], options[1:], strict=True):
         setattr(twin, name, value)
     return twin
 

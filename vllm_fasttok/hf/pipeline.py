@@ -115,7 +115,7 @@ class Pipeline:
             return
         model, stages = backend.model, read_stages(backend)
         options = read_options(model)
-        if options != self._options or not is_same_model(self._model, model):
+        if self._model is None or options != self._options or not is_same_model(self._model, model):
             self._recent.clear()
             self._added = self._outcome = None
             self._model, self._options = model, options
