@@ -5,6 +5,8 @@ import runpy
 import sys
 
 import pytest
+from transformers import AutoTokenizer
+from vllm import LLM, SamplingParams
 
 from tests.support import ROOT
 from tests.vllm.renderers import core_work
@@ -173,17 +175,21 @@ def test_same_embeddings():
 
 
 def test_the_offline_llm_encodes_its_prompts_as_one_batch(monkeypatch):
-    from transformers import AutoTokenizer
-    from vllm import SamplingParams
-
     llm, outputs = run_example("offline_llm.py", monkeypatch)
     assert all(output.outputs[0].text for output in outputs)
+    assert_one_batch(llm, lambda prompts: llm.generate(prompts, SamplingParams(max_tokens=1)), CHAT_MODEL)
 
+
+def test_the_offline_embedder_does_too():
+    llm = LLM(EMBEDDER, tokenizer_mode="fasttok", enforce_eager=True, dtype="float32")
+    assert_one_batch(llm, llm.embed, EMBEDDER)
+
+
+def assert_one_batch(llm, run, model):
     texts = [prose(80, n) for n in range(6)]
-    prompts = [*texts[:4], {"prompt": texts[4]}, {"prompt_token_ids": [1, 2]}, texts[5]]
     with core_work() as work:
-        outputs = llm.generate(prompts, SamplingParams(max_tokens=1))
-    expected = AutoTokenizer.from_pretrained(CHAT_MODEL)(texts)["input_ids"]
+        outputs = run([*texts[:4], {"prompt": texts[4]}, {"prompt_token_ids": [1, 2]}, texts[5]])
+    llm.llm_engine.engine_core.shutdown()
+    expected = AutoTokenizer.from_pretrained(model)(texts)["input_ids"]
     assert [output.prompt_token_ids for output in outputs] == [*expected[:5], [1, 2], expected[5]]
     assert (work["calls"], work["stock"]) == (1, 0)
-    llm.llm_engine.engine_core.shutdown()

@@ -4,9 +4,13 @@ import asyncio
 import os
 import subprocess
 import sys
+from collections import OrderedDict
+from pathlib import Path
 
+import numpy as np
 import pytest
 from transformers import AutoTokenizer
+from transformers.utils import chat_template_utils
 from vllm.entrypoints.pooling.scoring import io_processor
 from vllm.renderers import BaseRenderer
 
@@ -14,7 +18,7 @@ from tests.support import CASES, available, folder_of
 from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, new_words, outcome
 from tests.vllm.servers import CHAT_MODEL, RERANKER
 from tests.vllm.workloads import prose
-from vllm_fasttok.vllm import compat, sandbox
+from vllm_fasttok.vllm import compat, templates
 
 
 @pytest.mark.parametrize("family", available("bert-uncased", "xlm-roberta", "roberta", "qwen3"))
@@ -49,7 +53,7 @@ TEMPLATES = [
 
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_the_sandbox_allows_and_refuses_what_it_did(template):
-    assert sandbox.IS_KNOWN
+    assert templates.prepare_hosts()
     method = AutoTokenizer.from_pretrained(folder_of("smollm2")).apply_chat_template
     messages = [{"role": "user", "content": " a ", "items": 1, "_private": 2}] * 2
     kwargs = {"conversation": messages, "chat_template": template, "tokenize": False}
@@ -58,8 +62,33 @@ def test_the_sandbox_allows_and_refuses_what_it_did(template):
         return outcome(lambda: [{"text": function(*args, **kwargs)}])
 
     expected = result(method, **kwargs)
-    assert [result(sandbox.apply_chat_template, method, (), kwargs) for _ in range(2)] == [expected] * 2
-    assert "getattr" in vars(sandbox._compile(template).environment)
+    assert [result(templates.apply_chat_template, method, (), kwargs) for _ in range(2)] == [expected] * 2
+    assert "getattr" in vars(chat_template_utils._compile_jinja_template(template).environment)
+
+
+@pytest.mark.skipif(not hasattr(chat_template_utils, "_plain_template_data"), reason="an older transformers")
+@pytest.mark.parametrize("name", ["_message_objects_to_dicts", "_plain_template_data"])
+def test_messages_are_rebuilt_as_transformers_rebuilds_them(name, monkeypatch):
+    assert templates.prepare_hosts()
+    rich = [
+        np.str_("a"),
+        np.bool_(False),
+        np.zeros(1),
+        Path("x"),
+        (1, [2.5]),
+        OrderedDict(a=None),
+        chat_params(),
+    ]
+    messages = [
+        {"role": "user", "content": [{"text": "a", "rich": rich}]},
+        {np.str_("key"): "b", 1: None},
+        {},
+    ]
+    rebuild = getattr(chat_template_utils, name)
+    result = rebuild(messages)
+    monkeypatch.setattr(chat_template_utils, name, rebuild.__wrapped__)
+    assert repr(result) == repr(rebuild.__wrapped__(messages))
+    assert result[0] is not messages[0] and result[0]["content"] is not messages[0]["content"]
 
 
 def test_a_slow_template_times_out_as_on_stock(monkeypatch):

@@ -1,6 +1,5 @@
 """What differs between vLLM 0.32 and 0.36, and the check on every internal that the plugin wraps."""
 
-import hashlib
 import inspect
 from collections.abc import Callable, Collection
 from typing import Any
@@ -11,13 +10,7 @@ from vllm.renderers.registry import RENDERER_REGISTRY
 from vllm.tokenizers.registry import tokenizer_args_from_config
 
 from vllm_fasttok.vllm.modes import logger
-
-# Functions whose bodies a shortcut relies on, by the digests of the versions that were read.
-KNOWN_SOURCES = {
-    "validate_token_ids": {"1154d2a7edaf", "f1296ce9da2f"},
-    "truncate_text_to_tokens": {"ba3f0c28e10c"},
-    "_truncate_text_to_tokens": {"7063b00525da"},
-}
+from vllm_fasttok.vllm.sources import has_changed
 
 
 def internal(
@@ -28,18 +21,11 @@ def internal(
     if (
         callable(function)
         and inspect.signature(function).parameters.keys() >= set(parameters)
-        and (name not in KNOWN_SOURCES or source_digest(function) in KNOWN_SOURCES[name])
+        and not has_changed(name, function)
     ):
         return function
     logger.warning_once("fasttok: %s is off, because vLLM's %s has changed", feature, name)
     return None
-
-
-def source_digest(function: Callable[..., Any]) -> str:
-    try:
-        return hashlib.sha256(inspect.getsource(function).encode()).hexdigest()[:12]
-    except (OSError, TypeError):
-        return ""
 
 
 def renders_as_known(renderer: type) -> bool:

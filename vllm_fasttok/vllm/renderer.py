@@ -22,7 +22,7 @@ from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok import settings
 from vllm_fasttok.hf import describe, engine_of
-from vllm_fasttok.vllm import compat, sandbox
+from vllm_fasttok.vllm import compat, templates
 from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.modes import logger, stock_config
 from vllm_fasttok.vllm.request import UNKNOWN, Request, current, serving
@@ -83,7 +83,7 @@ class FastRenderer(BaseRenderer):
             self._keep_encoded_texts_on_the_loop()
             self._accelerate_entry_points()
         self._checks_only_bounds = compat.internal(super(), "validate_token_ids", "the quick check of ids")
-        if not sandbox.IS_KNOWN:
+        if not templates.prepare_hosts():
             logger.warning_once(
                 "fasttok: quicker templates are off, because Jinja or transformers has changed"
             )

@@ -18,8 +18,8 @@ from vllm.utils.mistral import is_mistral_tokenizer
 from vllm_fasttok.hf import accelerate_in_place
 from vllm_fasttok.vllm.modes import STOCK_MODES
 from vllm_fasttok.vllm.request import current, guarded
-from vllm_fasttok.vllm.sandbox import apply_chat_template
 from vllm_fasttok.vllm.tekken import accelerate_tekken
+from vllm_fasttok.vllm.templates import apply_chat_template
 
 
 @dataclass

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vllm_fasttok.core.engine import statistics
 from vllm_fasttok.hf import engine_of
 from vllm_fasttok.vllm.request import ONLY_IDS, Request, serving
-from vllm_fasttok.vllm.sandbox import apply_chat_template
+from vllm_fasttok.vllm.templates import apply_chat_template
 
 
 class Prepared(NamedTuple):
