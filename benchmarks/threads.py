@@ -2,8 +2,8 @@
 
     python -m benchmarks.threads [FAMILY]
 
-The text is the tests' own, so this needs FASTTOK_TEST_DATA. Each run starts with empty caches, warms them on a
-quarter of the English corpus and is timed on the rest. The best of five runs counts.
+The text is the tests' own, so this needs FASTTOK_TEST_DATA. Each run starts with empty caches, warms them
+on a quarter of the English corpus and is timed on the rest. The best of five runs counts.
 """
 
 import sys
