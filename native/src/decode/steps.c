@@ -163,10 +163,15 @@ static ft_status fuse(const ft_token_list *in, ft_token_list *out) {
     return ft_tokens_add(out, slice(text, copied, text.size));
 }
 
+static bool occurs(const ft_decode_step *step, const ft_token_list *tokens) {
+    return tokens->size && memmem(tokens->bytes.data, tokens->size, step->pattern, step->pattern_size);
+}
+
 ft_status ft_run_steps(const ft_decode_step *steps, size_t count, ft_standing standing,
                        ft_decode_scratch *scratch) {
     ft_token_list *in = &scratch->tokens, *out = &scratch->spare;
     for (const ft_decode_step *step = steps; step < steps + count; step++) {
+        if (step->action == FT_DECODE_REPLACE && !occurs(step, in)) continue;
         FT_TRY(ft_tokens_clear(out));
         FT_TRY(step->action == FT_DECODE_FUSE            ? fuse(in, out)
                : step->action == FT_DECODE_BYTE_FALLBACK ? join_fallback_bytes(in, out)

@@ -20,7 +20,7 @@ from vllm_fasttok.core.compile.char_classes import ANYTHING, NOTHING, CharSet, o
 from vllm_fasttok.core.compile.normalizers import keeps_cut
 from vllm_fasttok.core.compile.stages import Stage
 
-MARKS = " ,，。"
+MARKS = " ,./_，。"
 _RANGES = [("A", "Z"), ("a", "z"), ("а", "я"), ("一", "龥"), ("가", "힣")]
 PLAIN_LETTERS = "".join(chr(code) for low, high in _RANGES for code in range(ord(low), ord(high) + 1))
 _WALLS_BOTH_ENDS = ("FT_ISOLATED", "FT_REMOVED")

@@ -6,7 +6,7 @@ outside, inside, outside, and so on. In mappings.json each string is a character
 
 import json
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,7 @@ VERSION_PROBE = " ".join(
 
 @cache
 def _table(name: str) -> dict[str, Any]:
-    return dict(json.loads(files(__name__).joinpath(f"{name}.json").read_bytes()))
+    return dict(json.loads(Path(__file__).with_name(f"{name}.json").read_bytes()))
 
 
 def char_class(name: str) -> NDArray[np.bool_]:
