@@ -197,6 +197,16 @@ def post_processor(rng):
     )
 
 
+def add_token(rng, backend, content):
+    flags = {
+        name: rng.random() < 0.3 for name in ("single_word", "lstrip", "rstrip", "normalized", "special")
+    }
+    # Stock cannot look for an empty text, and picks by hash order between tokens that normalize alike.
+    taken = {"", *map(backend.id_to_token, backend.get_added_tokens_decoder())}
+    flags["normalized"] &= backend.normalizer.normalize_str(content) not in taken
+    backend.add_tokens([AddedToken(content, **flags)])
+
+
 def random_pipeline(rng):
     """A tokenizer and texts for it."""
     byte_level = rng.random() < 0.5
@@ -222,14 +232,6 @@ def random_pipeline(rng):
         bpe(rng, words, byte_level) if byte_level or rng.random() < 0.7 else subword_model(rng, words)
     )
     backend.post_processor = post_processor(rng)
-    images = {""}
     for content in added:
-        flags = {
-            name: rng.random() < 0.3 for name in ("single_word", "lstrip", "rstrip", "normalized", "special")
-        }
-        # Stock cannot look for an empty text, or for the same one twice.
-        image = backend.normalizer.normalize_str(content)
-        flags["normalized"] &= image not in images
-        images.add(image)
-        backend.add_tokens([AddedToken(content, **flags)])
+        add_token(rng, backend, content)
     return backend, texts
