@@ -1,4 +1,7 @@
 // The Encoder type: the calls of engine.Engine that turn text into ids.
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/base.h"
 #include "encode_input.h"
 #include "ints.h"
@@ -30,7 +33,10 @@ static void keep_spare(ft_tokens *tokens) {
         spare = *tokens;
 }
 
+// Only the main thread runs handlers. Another must not even take the GIL here: once the interpreter is
+// exiting, that would end the thread while its helpers still use its stack.
 static bool signal_raised(void *context) {
+    if (syscall(SYS_gettid) != getpid()) return false;
     PyThreadState **thread = context;
     PyEval_RestoreThread(*thread);
     bool raised = PyErr_CheckSignals() < 0;

@@ -2,8 +2,9 @@ import itertools
 import random
 
 import pytest
-from tokenizers import Tokenizer, models, pre_tokenizers
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from tests.core.parity import assert_same_spans
 from tests.support import CASES, FULL, available, sample_texts, stock_backend
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
@@ -133,3 +134,9 @@ def test_models_past_a_limit_are_refused():
             load_engine(on_words(models.Unigram(vocab, 0, False)))
     with pytest.raises(Unsupported, match="prefix"):
         load_engine(wordpiece(["[UNK]"], continuing_subword_prefix="▁"))
+
+
+def test_trimmed_offsets_of_an_unknown_run_follow_its_text():
+    backend = Tokenizer(models.Unigram([("<unk>", 0.0), ("a", -1.0)], 0))
+    backend.post_processor = processors.RobertaProcessing(("a", 1), ("a", 1))
+    assert_same_spans(load_engine(backend), backend, ["a\n?  a \ta", " ?a"])

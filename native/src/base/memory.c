@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,7 +9,7 @@
 #include <malloc.h>
 #endif
 
-enum { HUGE_PAGE = 2 << 20, CACHE_LINE = 64 };
+enum { HUGE_PAGE = 2 << 20, CACHE_LINE = 64, HUGE_BUFFER = 32 << 20 };
 
 static void ask_for_huge_pages(void *start, size_t size) {
 #ifdef MADV_HUGEPAGE
@@ -30,6 +31,10 @@ void *ft_buffer_grow(ft_buffer *buffer, size_t size) {
 
 void ft_buffer_free(ft_buffer *buffer) {
     free(buffer->data);
+#ifdef __GLIBC__
+    // A huge buffer is a mapping of its own, but the heap would keep the blocks that it outgrew.
+    if (buffer->capacity > HUGE_BUFFER) malloc_trim(0);
+#endif
     *buffer = (ft_buffer){0};
 }
 

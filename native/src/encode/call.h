@@ -11,6 +11,11 @@
 #include "encode/pipeline.h"
 #include "encode/workspace.h"
 
+// Sanitized builds shrink windows and tasks, so that short inputs meet every kind of cut.
+#ifndef FT_SCALE
+#define FT_SCALE 1024
+#endif
+
 // One thread's part of a call.
 typedef struct {
     const ft_model *model;
@@ -34,6 +39,9 @@ typedef struct {
 ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_passage *passage,
                              size_t *new_segment_count);
 
+// The place of a token whose string is its text.
+ft_place ft_place_of(ft_view token, const uint8_t *traits);
+
 ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence *out);
 
 // ---- A text
@@ -50,7 +58,7 @@ ft_status ft_reserve_tokens(ft_tokens *tokens, size_t added, const ft_options *o
 // ---- Threads
 
 // Jobs of fewer units than two tasks stay on the calling thread.
-enum { FT_TASK_UNITS = 32 << 10 };
+enum { FT_TASK_UNITS = 32 * FT_SCALE };
 
 typedef struct {
     size_t start, end;     // of its rows or units

@@ -1,6 +1,8 @@
 // Writes a passage's ids in order: its words' from the cache, and the insertions between them.
 #include "encode/call.h"
 
+enum { POLL_BYTES = 4096 * FT_SCALE };
+
 typedef struct {
     ft_call *call;
     const ft_passage *passage;
@@ -42,14 +44,17 @@ static ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, s
 static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
     const uint32_t *ids = out->ids + out->count;
     size_t count = ft_put_ids(value, out->ids + out->count) - ids;
-    const ft_span *ranges, *margins = out->call->model->margins;
+    const ft_model *model = out->call->model;
+    const ft_span *ranges, *margins = model->margins;
     FT_TRY(find_ranges(out->call, word, ids, count, &ranges));
     for (size_t i = 0; margins && i < count; i++)
         if (margins[ids[i]].start == UINT32_MAX) return FT_DECLINED;
     for (size_t i = 0; i < count; i++)
         out->places[out->count++] =
-            (ft_place){{word.origins[ranges[i].start].start, word.origins[ranges[i].end - 1].end},
-                       margins ? margins[ids[i]] : (ft_span){0, 0}};
+            margins && ids[i] == model->verbatim_id
+                ? ft_place_of(ft_view_slice(word, ranges[i].start, ranges[i].end), model->traits)
+                : (ft_place){{word.origins[ranges[i].start].start, word.origins[ranges[i].end - 1].end},
+                             margins ? margins[ids[i]] : (ft_span){0, 0}};
     return FT_OK;
 }
 
@@ -72,6 +77,13 @@ static ft_status emit_batch(emitter *out, const ft_word_batch *batch) {
         out->count = end - out->ids;
     }
     return FT_OK;
+}
+
+// Asked between batches of words and not between windows, since a text without cuts is one window.
+static bool interrupted(ft_call *call, size_t bytes) {
+    if ((call->since_polled += bytes) < POLL_BYTES || !call->on_calling_thread) return false;
+    call->since_polled = 0;
+    return call->options->interrupted && call->options->interrupted(call->options->context);
 }
 
 ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence *sequence) {
@@ -99,6 +111,7 @@ ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence 
         FT_TRY(emit_batch(&out, &batch));
         workspace->statistics.words += batch.count;
         workspace->statistics.word_misses += batch.misses;
+        if (interrupted(call, batch.ends[batch.count - 1] - batch.starts[0])) return FT_INTERRUPTED;
     }
     emit_insertions(&out, UINT32_MAX);
     sequence->count = out.count;

@@ -30,7 +30,7 @@ static ft_status insert(assembly *a, size_t first, ft_place place) {
     return FT_OK;
 }
 
-static ft_place place_of(ft_view token, const uint8_t *traits) {
+ft_place ft_place_of(ft_view token, const uint8_t *traits) {
     ft_place place = {{token.origins[0].start, token.origins[token.length - 1].end}, {0, 0}};
     bool leading = true;
     for (size_t i = 0; i < token.length; i += ft_utf8_length(token.bytes[i])) {
@@ -47,7 +47,7 @@ static ft_status add_token(assembly *a, uint32_t id, ft_view token) {
     *listed = id;
     if (!a->passage->text.length) a->passage->starts_text = false;
     return insert(a, a->inserted_count - 1,
-                  token.origins ? place_of(token, a->model->traits) : (ft_place){0});
+                  token.origins ? ft_place_of(token, a->model->traits) : (ft_place){0});
 }
 
 // A segment that is `alone` in its window needs no copy.
@@ -122,8 +122,9 @@ static ft_status read_window(ft_call *call, ft_text text, size_t start, size_t e
     uint8_t *bytes = ft_buffer_reserve(&scratch->window, (end - start) * most_bytes[text.encoding]);
     if (!bytes) return FT_NO_MEMORY;
     *window = (ft_view){bytes, FT_DISPATCH(ft_transcode)(ft_text_slice(text, start, end), bytes), NULL};
+    // A refused window counts too, since the count decides whether the scratch is trimmed.
+    call->workspace->statistics.bytes += window->length == SIZE_MAX ? end - start : window->length;
     if (window->length > FT_MAX_TEXT_BYTES) return window->length == SIZE_MAX ? FT_BAD_TEXT : FT_TOO_LONG;
-    call->workspace->statistics.bytes += window->length;
     if (!call->options->with_spans && !(call->model->needs_origins && !start)) return FT_OK;
 
     ft_span *origins = ft_buffer_reserve(&scratch->window_origins, window->length * sizeof *origins);

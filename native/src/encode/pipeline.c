@@ -33,6 +33,7 @@ static ft_status build(ft_model *model, const ft_model_spec *spec) {
     model->keeps_prefix_margin = spec->keeps_prefix_margin;
     model->needs_origins = spec->needs_origins;
     model->may_decline = spec->may_decline;
+    model->verbatim_id = spec->unigram && !spec->bpe ? (uint32_t)spec->unigram->unknown_id : FT_NO_ID;
     model->traits = ft_copy(spec->traits, FT_CODE_POINTS);
     model->widths = ft_copy(spec->widths, spec->id_count * sizeof *spec->widths);
     model->margins = spec->margins ? ft_copy(spec->margins, spec->id_count * sizeof *spec->margins) : NULL;

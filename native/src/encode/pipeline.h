@@ -18,5 +18,6 @@ struct ft_model {
     ft_template single, pair;
     uint32_t *widths;
     ft_span *margins;
+    uint32_t verbatim_id; // Unigram's unk, whose margins are those of the text that it stands for
     bool keeps_prefix_margin, needs_origins, may_decline;
 };

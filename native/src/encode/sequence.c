@@ -7,10 +7,9 @@
 #include "text/text.h"
 
 enum {
-    WINDOW_UNITS = 16 << 10,
-    REUSE_WINDOW_UNITS = 256 << 10, // a segment is reused whole only if no window ends inside it
-    UNITS_PER_TOKEN = 5,            // a first guess at how much text truncation keeps
-    POLL_UNITS = 4 << 20,
+    WINDOW_UNITS = 16 * FT_SCALE,
+    REUSE_WINDOW_UNITS = 256 * FT_SCALE, // a segment is reused whole only if no window ends inside it
+    UNITS_PER_TOKEN = 5,                 // a first guess at how much text truncation keeps
 };
 
 static size_t cut_after(const ft_model *model, ft_text text, size_t start, size_t size) {
@@ -28,10 +27,7 @@ static ft_status encode_window(ft_call *call, ft_text text, size_t start, size_t
         size_t count = passage.insertions[segment->insertion + 1].emitted_at - first;
         ft_segments_store(&segment->key, (uint32_t *)out->ids.data + first, count);
     }
-    if ((call->since_polled += end - start) < POLL_UNITS || !call->on_calling_thread) return FT_OK;
-    call->since_polled = 0;
-    return call->options->interrupted && call->options->interrupted(call->options->context) ? FT_INTERRUPTED
-                                                                                            : FT_OK;
+    return FT_OK;
 }
 
 // Encodes from *position towards `end`, until the sequence has `wanted` tokens.
