@@ -38,6 +38,15 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
         raise Unsupported("a stage that is written in Python") from error
     if getattr(backend.model, "alpha", None):  # not in the JSON
         raise Unsupported("Unigram sampling")
+    try:
+        return _shared_engine(serialized, backend)
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":  # which cannot be imported
+            raise
+        raise Unsupported("a trial call, on which the installed library panics") from error
+
+
+def _shared_engine(serialized: bytes, backend: tokenizers.Tokenizer) -> Engine:
     added = read_added_tokens(backend)
     digest = hashlib.sha256(memoryview(serialized)[serialized.index(b'"added_tokens":') :])
     digest.update(repr(added).encode())

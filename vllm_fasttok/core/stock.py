@@ -1,5 +1,7 @@
 """The stock libraries behind one small interface, for what the core leaves to them."""
 
+import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -55,12 +57,27 @@ class StockTiktoken:
 def read_file(path: str | Path) -> tokenizers.Tokenizer:
     """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
     try:
-        backend = tokenizers.Tokenizer.from_str(Path(path).read_text(encoding="utf-8-sig"))
+        text = Path(path).read_text(encoding="utf-8-sig")
+        _check_subword_prefix(text)
+        backend = tokenizers.Tokenizer.from_str(text)
     except (OSError, KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # tokenizers raises a plain Exception, or a panic that is not even that
         raise ValueError(f"{path} is not a valid tokenizer file: {error}") from error
     return strip_settings(backend)
+
+
+def _check_subword_prefix(text: str) -> None:
+    """tokenizers takes the prefix's length off each merge unseen, and aborts the process if that splits a
+    character."""
+    if not re.search(r'"continuing_subword_prefix"\s*:\s*"[^"]', text):
+        return
+    model = json.loads(text)["model"]
+    if model.get("type", "BPE") == "BPE" and (prefix := model.get("continuing_subword_prefix")):
+        for merge in model.get("merges", ()):
+            right = merge.split(" ")[-1] if isinstance(merge, str) else merge[-1]
+            if b"\x80" <= right.encode()[len(prefix.encode()) :] < b"\xc0":
+                raise ValueError(f"the merge {merge!r} lacks the prefix {prefix!r}")
 
 
 def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenizer:
