@@ -1,0 +1,25 @@
+# The C test programs. tests/native/programs.py configures this once for each compiler and sanitizer.
+cmake_minimum_required(VERSION 3.20)
+project(fasttok_tests C)
+
+set(FASTTOK_PYTHON OFF CACHE BOOL "")
+set(FASTTOK_WERROR ON CACHE BOOL "")
+add_subdirectory(../.. core)
+
+set(CMAKE_C_STANDARD 11)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Werror)
+include_directories(../include ../src)
+add_library(harness fixture.c harness.c fuzz_input.c basic_blocks.c)
+target_link_libraries(harness PUBLIC fasttok)
+
+foreach(program parity concurrency allocations growth fuzz_encode fuzz_decode fuzz_tables)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE harness)
+  if(program MATCHES "^fuzz")
+    target_link_options(${program} PRIVATE -fsanitize=fuzzer)
+  endif()
+endforeach()
+foreach(function malloc calloc realloc free mmap munmap pthread_create)
+  target_link_options(allocations PRIVATE -Wl,--wrap=${function})
+endforeach()

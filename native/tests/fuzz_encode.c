@@ -1,0 +1,73 @@
+// No shortcut may change a result: every instruction set, text width, cache, window, reused segment and
+// thread must agree with the portable code run once over the whole text.
+#include "encode/pipeline.h"
+#include "fuzz_input.h"
+
+enum { MOST_ROWS = 4 };
+
+static test_case as_expected(const ft_tokens *tokens) {
+    return (test_case){.ids = {tokens->ids.data, tokens->count * sizeof(uint32_t)},
+                       .type_ids = {tokens->type_ids.data, tokens->count},
+                       .special_mask = {tokens->special_mask.data, tokens->count},
+                       .spans = {tokens->spans.data, tokens->count * sizeof(ft_span)}};
+}
+
+static ft_status encode_plainly(const ft_model *model, const fuzz_text *text, size_t cut, ft_options options,
+                                ft_tokens *tokens) {
+    ft_model uncut = *model;
+    uncut.can_cut = false;
+    options.reuse = false;
+    options.salt = ""; // caches no word
+    ft_set_simd("scalar");
+    ft_set_threads(1);
+    ft_set_cache_budget(0);
+    ft_row row = make_fuzz_row(text, cut, FT_UCS4);
+    ft_status status = ft_encode(&uncut, &row, 1, &options, tokens, &(int64_t){0});
+    free_row(row);
+    return status;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    static fuzz_text text;
+    fuzz_input input = {data, data + size};
+    const fixture *source = take_fixture(&input);
+    ft_options options = take_options(&input);
+    fuzz_input later = input;
+    take(&input, 3);
+    size_t cut = take(&input, 1) % 4 ? SIZE_MAX : take(&input, 1);
+    take_text(&input, source, &text);
+
+    ft_tokens plain = {0}, tokens = {0};
+    ft_status expected_status = encode_plainly(source->model, &text, cut, options, &plain);
+    test_case expected = as_expected(&plain);
+    REQUIRE(expected_status == FT_OK || expected_status == FT_DECLINED || expected_status == FT_BAD_TEXT);
+
+    take_instruction_set(&later);
+    unsigned choices = take(&later, 1), encoding = take(&later, 1);
+    size_t row_count = choices & 3 ? 1 : MOST_ROWS;
+    ft_set_threads(choices & 28 ? 1 : 3);
+    ft_set_cache_budget((size_t[]){0, 8 << 10, 200 << 10, 600 << 10}[choices >> 6]);
+    if (expected_status == FT_OK && choices & 32) options.with_spans = false;
+    ft_row rows[MOST_ROWS];
+    for (size_t i = 0; i < row_count; i++)
+        rows[i] = make_fuzz_row(&text, cut, pick_encoding(&options, encoding + i));
+
+    // What these rows leave in the caches must not mislead: the same segments, at other edges.
+    ft_row halves = make_fuzz_row(&text, text.count * encoding / 256, FT_ASCII);
+    if (options.reuse) ft_encode(source->model, &halves, 1, &options, &tokens, &(int64_t){0});
+    free_row(halves);
+
+    for (int warm = 0; warm < 2; warm++) {
+        int64_t offsets[1 + MOST_ROWS] = {0};
+        ft_status status = ft_encode(source->model, rows, row_count, &options, &tokens, offsets + 1);
+        // Truncation may stop before the place at which stock fails.
+        bool may_differ = expected_status == FT_DECLINED && options.truncation != FT_KEEP_ALL;
+        REQUIRE(may_differ || (status == FT_OK) == (expected_status == FT_OK));
+        for (size_t i = 0; expected_status == FT_OK && i < row_count; i++)
+            REQUIRE(matches_stock(&tokens, offsets[i], offsets[i + 1], &options, &expected));
+    }
+    for (size_t i = 0; i < row_count; i++) free_row(rows[i]);
+    ft_tokens_clear(&plain);
+    ft_tokens_clear(&tokens);
+    return 0;
+}

@@ -1,0 +1,81 @@
+"""Rounds of fuzzing, each on its own tokenizers. scripts/fuzz runs this; a round's seed repeats it."""
+
+import argparse
+import os
+import random
+import shutil
+from itertools import count
+
+from tests.core.normalizer_cases import hard_texts
+from tests.core.parity import hard_text
+from tests.native.differential import fuzz_files
+from tests.native.fixtures import family_fixture, random_fixtures
+from tests.native.programs import ADDRESS, build, run_program
+from tests.support import FAMILIES, ROOT
+
+# For each target: the bytes of choices that precede the text, and the runs of one round.
+TARGETS = {"fuzz_encode": (9, 30_000), "fuzz_decode": (3, 40_000), "fuzz_tables": (60, 3000)}
+
+
+def run_fuzzer(target, fixtures, folder, seed, runs):
+    """Starts from generated inputs, and leaves the one that fails in the folder."""
+    rng, corpus = random.Random(seed), folder / target
+    corpus.mkdir()
+    texts = [hard_text(rng, rng.choice([5, 30, 90])) for _ in range(runs // 40)] + [
+        *hard_texts(runs // 80, seed)
+    ]
+    for number, text in enumerate(texts):
+        body = text.encode() + b"\xfc\x00 a \xfc\x01" + rng.randbytes(rng.choice([0, 0, 8]))
+        (corpus / str(number)).write_bytes(rng.randbytes(TARGETS[target][0]) + body)
+    flags = {"seed": seed + 1, "runs": runs, "max_len": 1500, "artifact_prefix": f"{folder}/", "reload": 0}
+    flags |= {"detect_leaks": 0, "rss_limit_mb": 4096}  # leaks are still reported at exit
+    arguments = [f"-{name}={value}" for name, value in flags.items()]
+    return run_program(ADDRESS, target, corpus, *arguments, env={"FASTTOK_FUZZ_FIXTURES": str(fixtures)})
+
+
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
+def run_round(seed, targets):
+    """Yields each target as it finishes."""
+    folder = ROOT / "build/fuzz" / str(seed)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    if "files" in targets:
+        fuzz_files(folder, seed, 40, 12)
+        yield "files"
+    if native := [target for target in targets if target in TARGETS]:
+        random_fixtures(folder, seed, 24)
+        for target in sorted(native, key="fuzz_tables".__ne__):
+            if target != "fuzz_tables":  # which would build a large vocabulary in every run
+                family = FAMILIES[seed % len(FAMILIES)]
+                if not (folder / f"{family}.fixture").exists():
+                    family_fixture(folder, family, 1000)
+            run_fuzzer(target, folder, folder, seed, TARGETS[target][1])
+            yield target
+    shutil.rmtree(folder)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="scripts/fuzz", description="A failing round stays in build/fuzz/SEED."
+    )
+    parser.add_argument("--minutes", type=float, default=60, help="of CPU time; a round is never cut short")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="of the first round")
+    parser.add_argument("--target", action="append", choices=["files", *TARGETS], help="all by default")
+    arguments = parser.parse_args()
+    targets = arguments.target or ["files", *TARGETS]
+    for target in TARGETS.keys() & targets:
+        build(ADDRESS, target)
+    started = cpu_seconds()
+    for seed in count(arguments.seed):
+        print(f"round {seed}", flush=True)
+        for target in run_round(seed, targets):
+            print(f"  {target} passed; {cpu_seconds() - started:.0f} s of CPU so far", flush=True)
+        if cpu_seconds() - started >= arguments.minutes * 60:
+            break
+
+
+if __name__ == "__main__":
+    main()
