@@ -1,0 +1,162 @@
+"""Threads, fork, spawn, DataLoader workers, Ctrl-C and exit, through the lean API."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from tests.core.parity import threads
+from tests.reliability.processes import native
+from tests.support import folder_of, sample_texts, stock_backend
+from vllm_fasttok import Tokenizer
+from vllm_fasttok.core.engine import statistics
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+@pytest.fixture(scope="module")
+def job():
+    """A tokenizer, enough texts to be spread over threads, and their ids."""
+    texts = sample_texts(200_000)
+    with threads(3):
+        yield native("roberta"), texts, [row.ids for row in stock_backend("roberta").encode_batch_fast(texts)]
+
+
+def check_every_call(tokenizer, texts, expected):
+    assert tokenizer.is_native
+    batch = tokenizer.encode_batch(texts)
+    assert batch.tolist() == expected
+    assert tokenizer.decode_batch(batch, True) == texts
+    for number, (text, ids) in enumerate(zip(texts, expected, strict=True)):
+        salt = [None, None, "a", "b"][number % 4]
+        assert tokenizer.encode(text, False, reuse=number % 3 > 0, cache_salt=salt) == ids[1:-1]
+        assert tokenizer.decode(ids, True) == text
+
+
+def test_sixteen_threads_while_one_adds_tokens(job):
+    def add_tokens():
+        backend = stock_backend("roberta")
+        for word in ("e t", "ing "):
+            backend.add_tokens([word])
+            tokenizer = Tokenizer(backend)
+            assert tokenizer.is_native and tokenizer.encode(job[1][0]) == backend.encode(job[1][0]).ids
+
+    with ThreadPoolExecutor(16) as pool:
+        adding = pool.submit(add_tokens)
+        while not adding.done():
+            for future in [pool.submit(check_every_call, *job) for _ in range(15)]:
+                future.result()
+        adding.result()
+
+
+@contextmanager
+def busy(tokenizer, texts):
+    """Two threads stay inside the core, with its locks and helpers."""
+    stop, chat = threading.Event(), "</s>".join(texts)
+
+    def repeat(call):
+        while not stop.is_set():
+            call()
+
+    with ThreadPoolExecutor(2) as pool:
+        futures = [
+            pool.submit(repeat, lambda: tokenizer.encode_batch(texts * 5)),
+            pool.submit(repeat, lambda: tokenizer.encode(chat, reuse=True)),
+        ]
+        try:
+            yield
+        finally:
+            stop.set()
+    for future in futures:
+        future.result()
+
+
+def check_in_child(*job):
+    with threads(3):
+        before = len(os.listdir("/proc/self/task"))
+        check_every_call(*job)
+        assert len(os.listdir("/proc/self/task")) == before + 2  # the child starts helpers of its own
+
+
+def assert_child_passes(method, job):
+    child = multiprocessing.get_context(method).Process(target=check_in_child, args=job)
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def test_fork_during_a_batch(job):
+    with busy(*job[:2]):
+        for _ in range(15):
+            assert_child_passes("fork", job)
+
+
+def test_spawn(job):
+    assert_child_passes("spawn", job)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers(job, method):
+    from torch.utils.data import DataLoader
+
+    tokenizer, texts, expected = job
+    tokenizer.encode_batch(texts)
+    loader = DataLoader(
+        texts,
+        8,
+        num_workers=2,
+        collate_fn=tokenizer.encode_batch,
+        multiprocessing_context=method,
+        timeout=300,
+    )
+    assert [ids for batch in loader for ids in batch.tolist()] == expected
+
+
+@pytest.mark.parametrize("thread_count", [1, 3])
+@pytest.mark.parametrize("shape", ["batch", "one text", "one text without cuts"])
+def test_ctrl_c_stops_a_long_job(job, shape, thread_count):
+    tokenizer, size = job[0], 100_000_000
+    text = "1234 5678 " if shape == "one text without cuts" else "some words"
+    texts = [text * 1000] * (size // 10_000) if shape == "batch" else [text * (size // 10)]
+    before = statistics()["words"]
+    # The timer counts CPU time, so the signal comes early in the job however busy the machine is.
+    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    with threads(thread_count), pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_PROF, 0.01)
+        tokenizer.encode_batch(texts)
+    signal.signal(signal.SIGPROF, previous)
+    assert 0 < statistics()["words"] - before < size / 10 / 2
+    check_every_call(*job)
+
+
+EXIT_WHILE_BUSY = """
+import sys, threading, time
+from vllm_fasttok import Tokenizer
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(1)
+
+def work():
+    while True:
+        started.set()
+        tokenizer.encode_batch(texts)
+
+tokenizer, texts = Tokenizer.from_file(sys.argv[1]), ["some words" * 1000] * 20_000
+started, sys.slow_exit = threading.Event(), SlowExit()
+threading.Thread(target=work, daemon=True).start()
+started.wait()
+time.sleep(0.02)
+"""
+
+
+def test_exit_while_a_daemon_thread_runs_a_batch():
+    command = [sys.executable, "-c", EXIT_WHILE_BUSY, folder_of("gpt2") / "tokenizer.json"]
+    subprocess.run(command, env=os.environ | {"FASTTOK_THREADS": "4"}, check=True, timeout=120)
