@@ -1,6 +1,6 @@
 """The kernel that merges words, in stock's order: the lowest merged symbol first, the leftmost among equals.
 
-A program holds a block of words, one to a row, and makes one merge in each row in a round. A cell is
+A program holds a block of words, one to a column, and makes one merge in each in a round. A cell is
 its place shifted left over its symbol, or -1 once it is merged away, so a neighbour is one reduction away.
 A place's offer is its merge with the next live cell, shifted left over the place, as in lockstep.h.
 """
@@ -17,6 +17,13 @@ PAST_END = tl.constexpr(WIDEST.value << SYMBOL_BITS.value)  # above every cell
 
 
 @triton.jit
+def _load(pointers: tl.tensor, wanted: tl.tensor) -> tl.tensor:
+    """The compiler lays a block out to suit its loads. A flat load gives neighbouring threads neighbouring
+    words, which keeps the reductions over a word mostly within a thread."""
+    return tl.load(tl.ravel(pointers), tl.ravel(wanted), other=0).reshape(pointers.shape)
+
+
+@triton.jit
 def _find_pair(
     tables: Tables, pair_hash: tl.tuple, left: tl.tensor, right: tl.tensor, wanted: tl.tensor
 ) -> tl.tensor:
@@ -24,9 +31,9 @@ def _find_pair(
     multiplier, bucket_shift, slot_count = pair_hash
     key = (left & NO_SYMBOL).to(tl.uint64) << SYMBOL_BITS | (right & NO_SYMBOL).to(tl.uint64)
     hashed = key * multiplier
-    pilot = tl.load(tables.pilots + (hashed >> bucket_shift).to(tl.int32), wanted, other=0)
+    pilot = _load(tables.pilots + (hashed >> bucket_shift).to(tl.int32), wanted)
     mixed = ((hashed >> 16).to(tl.uint32) ^ pilot.to(tl.uint32)) * tl.full((), 0x9E3779B1, tl.uint32)
-    slot = tl.load(tables.slots + (mixed.to(tl.uint64) * slot_count >> 32).to(tl.int32), wanted, other=0)
+    slot = _load(tables.slots + (mixed.to(tl.uint64) * slot_count >> 32).to(tl.int32), wanted)
     found = wanted & ((slot ^ key) << (64 - 2 * SYMBOL_BITS) == 0)
     return tl.where(found, (slot >> 2 * SYMBOL_BITS).to(tl.int32) & NO_SYMBOL, NO_SYMBOL) * WIDEST
 
@@ -37,16 +44,16 @@ def _find_lone_token(tables: Tables, spelled: tl.tensor, places: tl.tensor, leng
     inside = places < length
     slot_mask = tl.load(tables.parameters + 3).to(tl.int32)
     weighted = (spelled + 1) * tl.load(tables.lone_weights + places)
-    slot = tl.sum(tl.where(inside, weighted, 0), 1, keep_dims=True)
+    slot = tl.sum(tl.where(inside, weighted, 0), 0, keep_dims=True)
     symbol = tl.zeros_like(length)
-    entry = tl.load(tables.lone_slots + (slot & slot_mask), length > 0, other=0)
+    entry = _load(tables.lone_slots + (slot & slot_mask), length > 0)
     while tl.max(entry) > 0:
         alike = (entry > 0) & (entry >> OFFSET_BITS == length)
-        key = tl.load(tables.lone_area + (entry & OFFSET_MASK) + places, inside & alike, other=0)
-        same = alike & (tl.max(tl.where(inside, key ^ spelled, 0), 1, keep_dims=True) == 0)
-        symbol += tl.load(tables.lone_symbols + (slot & slot_mask), same, other=0)
+        key = _load(tables.lone_area + (entry & OFFSET_MASK) + places, inside & alike)
+        same = alike & (tl.max(tl.where(inside, key ^ spelled, 0), 0, keep_dims=True) == 0)
+        symbol += _load(tables.lone_symbols + (slot & slot_mask), same)
         slot += 1
-        entry = tl.load(tables.lone_slots + (slot & slot_mask), (entry > 0) & ~same, other=0)
+        entry = _load(tables.lone_slots + (slot & slot_mask), (entry > 0) & ~same)
     return symbol
 
 
@@ -62,9 +69,9 @@ def _merge_best(
     """One round. A merged symbol stays at the left place."""
     merging = best < NO_OFFER
     place, symbol = best % WIDEST, best // WIDEST
-    taken = tl.min(tl.where(cells >= (place + 1) << SYMBOL_BITS, cells, PAST_END), 1, keep_dims=True)
-    after = tl.min(tl.where(cells > taken, cells, PAST_END), 1, keep_dims=True)
-    before = tl.max(tl.where(cells < place << SYMBOL_BITS, cells, -1), 1, keep_dims=True)
+    taken = tl.min(tl.where(cells >= (place + 1) << SYMBOL_BITS, cells, PAST_END), 0, keep_dims=True)
+    after = tl.min(tl.where(cells > taken, cells, PAST_END), 0, keep_dims=True)
+    before = tl.max(tl.where(cells < place << SYMBOL_BITS, cells, -1), 0, keep_dims=True)
     left_offer = _find_pair(tables, pair_hash, before, symbol, merging & (before >= 0))
     right_offer = _find_pair(tables, pair_hash, symbol, after, merging & (after < PAST_END))
 
@@ -85,31 +92,33 @@ def _merge_block(
     WIDTH: tl.constexpr,
     HAS_LONE: tl.constexpr,
 ) -> tl.tensor:
-    """Merges the words of a column of items, writes their ids, and returns how many each has."""
+    """Merges the words of a row of items, writes their ids, and returns how many each has."""
     offset, length = item & OFFSET_MASK, item >> OFFSET_BITS
-    # The minimum hides from the compiler that places are adjacent in memory. It would spread each word over
-    # many threads otherwise, which makes every reduction a series of shuffles.
-    places = tl.minimum(tl.arange(0, WIDTH), WIDTH)[None, :]
+    places = tl.arange(0, WIDTH)[:, None]
     inside, paired = places < length, places + 1 < length
-    spelled = tl.load(buffers.area + offset + places, inside, other=0).to(tl.int32)
-    following = tl.load(buffers.area + offset + places + 1, paired, other=0).to(tl.int32)
-    symbols = tl.load(tables.byte_symbols + spelled)
+    spelled = _load(buffers.area + offset + places, inside).to(tl.int32)
+    following = _load(buffers.area + offset + places + 1, paired).to(tl.int32)
+    symbols = _load(tables.byte_symbols + spelled, inside)
     if HAS_LONE:
         lone = _find_lone_token(tables, spelled, places, length)
         symbols = tl.where(lone > 0, lone, symbols)
         inside, paired = inside & ((lone == 0) | (places == 0)), paired & (lone == 0)
     cells = tl.where(inside, places << SYMBOL_BITS | symbols, -1)
-    offers = _find_pair(tables, pair_hash, symbols, tl.load(tables.byte_symbols + following), paired) | places
+    offers = (
+        _find_pair(tables, pair_hash, symbols, _load(tables.byte_symbols + following, paired), paired)
+        | places
+    )
 
-    best = tl.min(offers, 1, keep_dims=True)
+    best = tl.min(offers, 0, keep_dims=True)
     while tl.min(best) < NO_OFFER:
         cells, offers = _merge_best(tables, pair_hash, places, cells, offers, best)
-        best = tl.min(offers, 1, keep_dims=True)
+        best = tl.min(offers, 0, keep_dims=True)
 
     live = cells >= 0
-    ranks = tl.cumsum(live.to(tl.int32), 1)
-    tl.store(buffers.merged + offset + ranks - 1, tl.load(tables.ids + (cells & NO_SYMBOL), live), live)
-    return tl.max(ranks, 1, keep_dims=True)
+    ranks = tl.cumsum(live.to(tl.int32), 0)
+    ids = _load(tables.ids + (cells & NO_SYMBOL), live)
+    tl.store(tl.ravel(buffers.merged + offset + ranks - 1), tl.ravel(ids), tl.ravel(live))
+    return tl.max(ranks, 0, keep_dims=True)
 
 
 @triton.jit
@@ -128,7 +137,7 @@ def merge_words(
             size = tl.load(buffers.header + queue)
             first = tl.program_id(0) * (CELLS // (WIDEST >> 2 * queue))
             while first < size:
-                turn = first + tl.arange(0, CELLS // (WIDEST >> 2 * queue))[:, None]
+                turn = first + tl.arange(0, CELLS // (WIDEST >> 2 * queue))[None, :]
                 index = tl.load(buffers.queues + queue * CAPACITY + turn, turn < size, other=0)
                 item = tl.load(buffers.items + index, turn < size, other=0)
                 count = _merge_block(buffers, tables, pair_hash, item, WIDEST >> 2 * queue, HAS_LONE)

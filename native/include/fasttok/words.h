@@ -10,7 +10,7 @@ typedef struct {
     const uint64_t *slots;
     const uint32_t *pilots;
     uint64_t multiplier;
-    uint32_t slot_count, bucket_shift, symbol_bits;
+    uint32_t slot_count, bucket_shift;
     const uint32_t *byte_symbols; // 256
     const uint32_t *ids;          // by symbol
     size_t symbol_count;

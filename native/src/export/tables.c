@@ -8,7 +8,6 @@ bool ft_get_merge_table(const ft_model *model, ft_merge_table *table) {
                               .multiplier = bpe->pairs.multiplier,
                               .slot_count = bpe->pairs.slot_count,
                               .bucket_shift = bpe->pairs.bucket_shift,
-                              .symbol_bits = FT_SYMBOL_BITS,
                               .byte_symbols = bpe->unit_symbols,
                               .ids = bpe->ids,
                               .symbol_count = bpe->symbol_count};
