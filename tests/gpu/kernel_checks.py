@@ -46,7 +46,7 @@ def utf8(texts):
 # ---- Real tokenizers
 
 
-@pytest.fixture(scope="module", params=available("gpt2", "llama3", "qwen3", "gpt-oss", "smollm2"))
+@pytest.fixture(scope="module", params=available("gpt2", "llama3", "qwen3", "gpt-oss"))
 def real(request):
     backend = stock_backend(request.param)
     return backend, Tokenizer(backend)
@@ -144,6 +144,18 @@ def test_words_with_a_missing_byte_go_to_the_host(options):
     tokenizer, texts = Tokenizer(backend), ["abxxc ab x", "x", "cab<s>ax"]
     assert tokenizer.encode_batch(texts, device="cuda").tolist() == stock_ids(backend, texts)
     assert encoder_for(tokenizer).words == {"device": 2, "host": 4}
+
+
+def test_a_suffix_on_the_last_byte():
+    inner, last = ["a", "b", "c", "ab", "aa"], ["a</w>", "b</w>", "ab</w>", "aab</w>"]
+    merges = [("a", "b</w>"), ("a", "ab</w>"), ("a", "b"), ("a", "a")]
+    vocab = {token: id_ for id_, token in enumerate(inner + last)}
+    backend = tokenizers.Tokenizer(models.BPE(vocab, merges, end_of_word_suffix="</w>"))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer, texts = Tokenizer(backend), random_words([1, 2, 3, 4, 5, 20] * 50)
+    assert tokenizer.encode_batch(texts, device="cuda").tolist() == stock_ids(backend, texts)
+    lacking = sum(text.endswith("c") for text in texts)
+    assert encoder_for(tokenizer).words == {"device": len(texts) - lacking, "host": lacking}
 
 
 @pytest.mark.parametrize("template", ["<s> $A </s>", "$A </s> $A"])

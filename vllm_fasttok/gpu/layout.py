@@ -43,7 +43,7 @@ class Tables(NamedTuple):
     )  # the pair hash's multiplier, bucket_shift and slot_count; the mask of lone_slots
     slots: torch.Tensor
     pilots: torch.Tensor
-    byte_symbols: torch.Tensor
+    byte_symbols: torch.Tensor  # 256 for a word's inner bytes, then 256 for its last
     ids: torch.Tensor  # by symbol
 
     # The tokens that only a whole word gives: open addressing, compared by their bytes.

@@ -98,16 +98,14 @@ def _merge_block(
     inside, paired = places < length, places + 1 < length
     spelled = _load(buffers.area + offset + places, inside).to(tl.int32)
     following = _load(buffers.area + offset + places + 1, paired).to(tl.int32)
-    symbols = _load(tables.byte_symbols + spelled, inside)
+    symbols = _load(tables.byte_symbols + spelled + tl.where(paired, 0, 256), inside)
+    next_symbols = _load(tables.byte_symbols + following + tl.where(places + 2 < length, 0, 256), paired)
     if HAS_LONE:
         lone = _find_lone_token(tables, spelled, places, length)
         symbols = tl.where(lone > 0, lone, symbols)
         inside, paired = inside & ((lone == 0) | (places == 0)), paired & (lone == 0)
     cells = tl.where(inside, places << SYMBOL_BITS | symbols, -1)
-    offers = (
-        _find_pair(tables, pair_hash, symbols, _load(tables.byte_symbols + following, paired), paired)
-        | places
-    )
+    offers = _find_pair(tables, pair_hash, symbols, next_symbols, paired) | places
 
     best = tl.min(offers, 0, keep_dims=True)
     while tl.min(best) < NO_OFFER:

@@ -38,7 +38,7 @@ def upload_tables(table: Any, lone: dict[bytes, int], device: torch.device) -> T
         "pilots": _array(table.pilots, 1 << (64 - table.bucket_shift), np.uint32).astype(
             np.uint16
         ),  # no filter
-        "byte_symbols": _array(table.byte_symbols, 256, np.int32),
+        "byte_symbols": np.array([*table.byte_symbols[0:256], *table.last_symbols[0:256]], np.int32),
         "ids": np.append(
             _array(table.ids, table.symbol_count, np.int32), np.fromiter(lone.values(), np.int32)
         ),

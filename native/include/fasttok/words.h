@@ -11,7 +11,8 @@ typedef struct {
     const uint32_t *pilots;
     uint64_t multiplier;
     uint32_t slot_count, bucket_shift;
-    const uint32_t *byte_symbols; // 256
+    const uint32_t *byte_symbols; // 256, with 0 for a byte that the vocabulary lacks
+    const uint32_t *last_symbols; // the same for a word's last byte, which may have a suffix
     const uint32_t *ids;          // by symbol
     size_t symbol_count;
 } ft_merge_table;

@@ -3,12 +3,14 @@
 bool ft_get_merge_table(const ft_model *model, ft_merge_table *table) {
     const ft_bpe *bpe = model->words.bpe;
     if (!bpe || !bpe->byte_level) return false;
+    const uint32_t *placed = bpe->placed_symbols;
     *table = (ft_merge_table){.slots = bpe->pairs.slots,
                               .pilots = bpe->pairs.pilots,
                               .multiplier = bpe->pairs.multiplier,
                               .slot_count = bpe->pairs.slot_count,
                               .bucket_shift = bpe->pairs.bucket_shift,
-                              .byte_symbols = bpe->unit_symbols,
+                              .byte_symbols = placed ? placed : bpe->unit_symbols,
+                              .last_symbols = placed ? placed + 256 : bpe->unit_symbols,
                               .ids = bpe->ids,
                               .symbol_count = bpe->symbol_count};
     return true;

@@ -15,7 +15,7 @@ typedef struct {
     ft_cursor bounds[MOST_TASKS + 1];
     uint8_t *area;
     size_t area_size;
-    bool lacks_bytes;
+    const ft_merge_table *alphabet; // NULL if the vocabulary has every byte
     atomic_size_t claimed, host_words;
 } round_job;
 
@@ -23,16 +23,18 @@ typedef struct {
 
 typedef struct {
     const ft_passage *passage;
-    size_t offset, copied;    // the passage's first `copied` bytes are at this offset in the area
-    const uint32_t *alphabet; // NULL if the vocabulary has every byte
+    size_t offset, copied; // the passage's first `copied` bytes are at this offset in the area
+    const ft_merge_table *alphabet;
 } copied_passage;
 
 FT_INLINE bool is_exported(const copied_passage *copy, size_t word) {
     uint32_t start = copy->passage->starts[word], end = copy->passage->ends[word];
     if (end - start > FT_LONGEST_ITEM || end > copy->copied) return false;
-    for (uint32_t i = start; copy->alphabet && i < end; i++)
-        if (!copy->alphabet[copy->passage->text.bytes[i]]) return false;
-    return true;
+    if (!copy->alphabet) return true;
+    const uint8_t *bytes = copy->passage->text.bytes;
+    for (uint32_t i = start; i + 1 < end; i++)
+        if (!copy->alphabet->byte_symbols[bytes[i]]) return false;
+    return copy->alphabet->last_symbols[bytes[end - 1]];
 }
 
 static ft_status append(ft_sequence *out, const uint32_t *items, size_t count) {
@@ -81,7 +83,7 @@ static ft_status export_window(ft_call *call, round_job *job, ft_text text, size
     size_t offset = atomic_fetch_add(&job->claimed, passage.text.length);
     offset = FT_MIN(offset, job->area_size);
     copied_passage copy = {&passage, offset, FT_MIN(passage.text.length, job->area_size - offset),
-                           job->lacks_bytes ? call->model->words.bpe->unit_symbols : NULL};
+                           job->alphabet};
     memcpy(job->area + offset, passage.text.bytes, copy.copied);
     for (size_t i = 0; i < passage.insertion_count; i++) {
         const ft_insertion *insertion = passage.insertions + i;
@@ -161,15 +163,17 @@ static ft_status plan_task(const ft_model *model, const ft_export *batch, ft_cur
     return FT_OK;
 }
 
-static bool lacks_bytes(const ft_bpe *bpe) {
-    for (unsigned byte = 0; byte <= 0xF4; byte++)
-        if (!bpe->unit_symbols[byte] && byte != 0xC0 && byte != 0xC1) return true; // the rest are not UTF-8
+static bool lacks_bytes(const ft_merge_table *table) {
+    for (unsigned byte = 0; byte <= 0xF4; byte = byte == 0xBF ? 0xC2 : byte + 1) // those of UTF-8
+        if (!table->byte_symbols[byte] || !table->last_symbols[byte]) return true;
     return false;
 }
 
 ft_status ft_export_words(const ft_model *model, ft_export *batch, size_t units, uint8_t *area,
                           size_t area_size) {
-    round_job job = {batch, {batch->next}, area, area_size, lacks_bytes(model->words.bpe), 0, 0};
+    ft_merge_table table;
+    if (!ft_get_merge_table(model, &table)) return FT_BAD_TABLE;
+    round_job job = {batch, {batch->next}, area, area_size, lacks_bytes(&table) ? &table : NULL, 0, 0};
     ft_task tasks[MOST_TASKS];
     size_t count = 0;
     for (size_t planned = 0; count < MOST_TASKS && planned < units && batch->next.row < batch->text_count;) {
