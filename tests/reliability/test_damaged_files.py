@@ -4,7 +4,7 @@ import json
 
 import pytest
 import tokenizers
-from tokenizers import decoders, models
+from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers
 
 from vllm_fasttok import Tokenizer
 
@@ -28,3 +28,10 @@ def test_a_panic_of_stock_on_a_trial_call_does_not_stop_the_load():
     backend.decoder = decoders.Strip("x", right=2)
     tokenizer = Tokenizer(backend)
     assert "panics" in tokenizer.describe() and tokenizer.encode("ax") == [0, 1]
+
+
+def test_byte_level_after_text_without_an_origin_stays_on_stock():
+    backend = tokenizers.Tokenizer(models.BPE({"a": 0}, []))
+    backend.normalizer = normalizers.Replace(Regex(r"(?<!\n)^"), "▁")
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel()
+    assert "ByteLevel after a Replace with an empty match" in Tokenizer(backend).describe()

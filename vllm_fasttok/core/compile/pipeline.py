@@ -71,6 +71,8 @@ def compile_pipeline(config: Json, added: list[AddedToken], normalize: Callable[
         "needs_origins": _needs_origins(normalizers, stages),
         **compile_templates(processors),
     }
+    if byte_level and any(step.get("empty_origin") for step in spec["normalizer"]["steps"]):
+        raise Unsupported("ByteLevel after a Replace with an empty match")  # stock loses its place
 
     def spell(spelled: Strings) -> Spec:
         return spelled.byte_level() if byte_level else spacing.strings(spelled).utf8()
