@@ -4,6 +4,7 @@ import logging
 import random
 
 import pytest
+import transformers
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
@@ -17,6 +18,7 @@ from vllm_fasttok.core.compile.char_classes import parse_class
 from vllm_fasttok.core.engine import Options, statistics
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine
+from vllm_fasttok.hf import engine_of, plain_decoder
 
 EXTRA = ["1234", "7", "٣٣", "\u302e", "\u200d", "[UNK]", "<|endoftext|>", "\r\r\n"]
 LONG_RUNS = [
@@ -151,6 +153,21 @@ def test_published_pipelines(name):
     assert engine.encode(long_text, Options(max_length=20))[:10] == backend.encode(long_text).ids[:10]
     if "decoder" not in name:
         assert statistics()["bytes"] - before < len(long_text) / 2, "no cut was proven"
+
+
+def test_clip_keeps_the_decode_that_its_class_wraps(tmp_path):
+    alphabet = sorted(pre.ByteLevel.alphabet())
+    tokens = [*alphabet, *(f"{unit}</w>" for unit in alphabet), "<|startoftext|>", "<|endoftext|>"]
+    stock = transformers.CLIPTokenizer(vocab={token: i for i, token in enumerate(tokens)}, merges=[])
+    stock.save_pretrained(tmp_path)
+    lean = vllm_fasttok.Tokenizer.from_pretrained(tmp_path)
+    fast = [vllm_fasttok.accelerate(stock), vllm_fasttok.AutoTokenizer.from_pretrained(tmp_path)]
+    assert lean.is_native and all(map(engine_of, fast)) and not any(map(plain_decoder, fast))
+    ids = stock.encode("A photo of a cat")
+    for tokenizer in lean, *fast:
+        assert tokenizer.encode("A photo of a cat") == ids
+        assert tokenizer.decode(ids) == stock.decode(ids)
+    assert lean.decode_batch([ids]) == fast[0].batch_decode([ids]) == stock.batch_decode([ids])
 
 
 def test_an_unk_that_merges_leaves_only_unknown_characters_to_stock():

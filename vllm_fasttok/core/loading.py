@@ -61,6 +61,11 @@ def _shared_engine(serialized: bytes, backend: tokenizers.Tokenizer) -> Engine:
     return engine
 
 
+def has_own_decode(backend: tokenizers.Tokenizer) -> bool:
+    """Whether its decode is wrapped, as CLIP's class does. An engine decodes by the pipeline alone."""
+    return "decode" in vars(backend)
+
+
 def load_tiktoken_engine(encoding: Any) -> Engine:
     spec, tokens, special_ids = compile_ranks(encoding)
     engine = Engine(spec, Decoder.from_bytes(tokens, special_ids), "tiktoken ranks")
@@ -112,7 +117,7 @@ def _probe_backend(engine: Engine, backend: tokenizers.Tokenizer, added: list[Ad
         except Declined:
             continue
         _require_same(ids, backend.encode(text).ids)
-        _require_same(decoded, [backend.decode(ids, skip) for skip in (False, True)])
+        _require_same(decoded, [tokenizers.Tokenizer.decode(backend, ids, skip) for skip in (False, True)])
 
 
 def _require_same(ours: Any, stock: Any) -> None:

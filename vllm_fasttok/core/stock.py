@@ -9,7 +9,13 @@ from typing import Any
 import tokenizers
 
 from vllm_fasttok.core.engine import Engine
-from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine, restore_backend, strip_settings
+from vllm_fasttok.core.loading import (
+    has_own_decode,
+    load_engine,
+    load_tiktoken_engine,
+    restore_backend,
+    strip_settings,
+)
 
 
 class StockBackend:
@@ -25,6 +31,9 @@ class StockBackend:
 
     def compile(self) -> Engine:
         return load_engine(self._backend)
+
+    def has_own_decode(self) -> bool:
+        return has_own_decode(self._backend)
 
     def encode(self, texts: Sequence[str], add_special_tokens: bool) -> list[list[int]]:
         for text in texts:

@@ -33,6 +33,7 @@ class Tokenizer:
         """Takes over a tokenizers.Tokenizer that has no padding or truncation."""
         self._stock = StockBackend(stock) if isinstance(stock, tokenizers.Tokenizer) else stock
         self.engine: Engine | None = None
+        self._decodes_on_stock = isinstance(self._stock, StockBackend) and self._stock.has_own_decode()
         try:
             self.engine = self._stock.compile()
         except Unsupported as reason:
@@ -111,7 +112,7 @@ class Tokenizer:
         return Batch.of(self._stock.encode(texts, add_special_tokens))
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
-        if self.engine is not None:
+        if self.engine is not None and not self._decodes_on_stock:
             try:
                 return self.engine.decode(ids, skip_special_tokens)
             except Declined:
@@ -120,7 +121,7 @@ class Tokenizer:
 
     def decode_batch(self, rows: Batch | Sequence[Any], skip_special_tokens: bool = False) -> list[str]:
         rows = list(rows)
-        if self.engine is not None:
+        if self.engine is not None and not self._decodes_on_stock:
             try:
                 return self.engine.decode_batch(rows, skip_special_tokens)
             except Declined:

@@ -7,6 +7,7 @@ import numpy as np
 from transformers import TokenizersBackend
 
 from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.core.loading import has_own_decode
 from vllm_fasttok.hf.handles import WatchedBackend
 from vllm_fasttok.hf.pipeline import pipeline_of
 from vllm_fasttok.hf.report import count_fallback
@@ -75,6 +76,8 @@ class NativeDecoding(WatchedBackend):
         """The text or texts, or None if stock must answer."""
         clean_up = kwargs.get("clean_up_tokenization_spaces")
         if type(skip_special_tokens) is not bool or len(kwargs) > ("clean_up_tokenization_spaces" in kwargs):
+            return None
+        if has_own_decode(self.__dict__["_tokenizer"]):
             return None
         pipeline = pipeline_of(self)
         snapshot = pipeline.settled

@@ -15,6 +15,7 @@ from transformers import TokenizersBackend
 
 from vllm_fasttok.core.engine import Engine
 from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.loading import has_own_decode
 from vllm_fasttok.hf.backend import copy_backend, read_stages
 from vllm_fasttok.hf.copying import copy_tokenizer, rebuild, stock_recipe
 from vllm_fasttok.hf.decoding import NativeDecoding
@@ -51,7 +52,10 @@ def accelerate(tokenizer: T) -> T:
     except Unsupported as error:
         log_stock(str(error))
         return tokenizer
-    return accelerate_in_place(copy_tokenizer(tokenizer, ready))
+    copy: Any = copy_tokenizer(tokenizer, ready)
+    if hasattr(copy, "_wrap_decode_method_backend_tokenizer") and has_own_decode(_backend_of(tokenizer)):
+        copy._wrap_decode_method_backend_tokenizer()  # CLIP's, which a copy of the backend loses
+    return accelerate_in_place(copy)
 
 
 def accelerate_in_place(tokenizer: T) -> T:
@@ -92,7 +96,7 @@ def plain_decoder(tokenizer: Any) -> Engine | None:
     """The engine, if the tokenizer's class and settings add nothing to its text."""
     if isinstance(tokenizer, Native) and tokenizer._has_plain_decode:
         snapshot = pipeline_of(tokenizer).current(insist=True)
-        if snapshot and not tokenizer._cleans_up(snapshot):
+        if snapshot and not (tokenizer._cleans_up(snapshot) or has_own_decode(vars(tokenizer)["_tokenizer"])):
             return snapshot.engine
     return None
 
