@@ -159,8 +159,7 @@ typedef struct {
 
     uint32_t id_count;
     const uint32_t *widths;   // by id: the fewest bytes of a word that the token covers, or 0 if that varies
-    const ft_span *margins;   // by id: the spaces that trim_offsets takes from each end; NULL if it is off.
-                              // UINT32_MAX where that varies, which declines a call for spans
+    const ft_span *margins;   // by id: the spaces that trim_offsets takes from each end; NULL if it is off
     bool keeps_prefix_margin; // trim_offsets spares one space at the start of a text
 
     bool needs_origins; // FT_PREPEND_FIRST follows a stage that moves text

@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -31,10 +30,8 @@ void *ft_buffer_grow(ft_buffer *buffer, size_t size) {
 
 void ft_buffer_free(ft_buffer *buffer) {
     free(buffer->data);
-#ifdef __GLIBC__
     // A huge buffer is a mapping of its own, but the heap would keep the blocks that it outgrew.
-    if (buffer->capacity > HUGE_BUFFER) malloc_trim(0);
-#endif
+    if (buffer->capacity > HUGE_BUFFER) ft_trim_heap();
     *buffer = (ft_buffer){0};
 }
 

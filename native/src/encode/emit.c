@@ -47,8 +47,6 @@ static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_valu
     const ft_model *model = out->call->model;
     const ft_span *ranges, *margins = model->margins;
     FT_TRY(find_ranges(out->call, word, ids, count, &ranges));
-    for (size_t i = 0; margins && i < count; i++)
-        if (margins[ids[i]].start == UINT32_MAX) return FT_DECLINED;
     for (size_t i = 0; i < count; i++)
         out->places[out->count++] =
             margins && ids[i] == model->verbatim_id

@@ -82,7 +82,7 @@ def compile_pipeline(config: Json, added: list[AddedToken], normalize: Callable[
     spec["id_count"] = id_count = 1 + max(len(tokens) - 1, *(token.id for token in added), *template_ids, 0)
     _check_id_count(id_count)
     spec["widths"] = _widths(model, strings, spell, spelled, id_count)
-    spec |= compile_trimming(processors, strings, id_count, model.get("unk_id"))
+    spec |= compile_trimming(processors, strings, id_count)
     spec |= _word_model(model, spelled, spell, byte_level)
 
     summary = (

@@ -58,18 +58,14 @@ def trims_offsets(steps: list[dict[str, Any]]) -> bool:
     return any(step.get("trim_offsets") for step in steps)
 
 
-def compile_trimming(steps: list[dict[str, Any]], tokens: Strings, id_count: int, unk_id: int | None) -> Spec:
-    """The fields `margins` and `keeps_prefix_margin` of ft_model_spec. A Unigram's `unk_id` is trimmed by the
-    text that it stands for."""
+def compile_trimming(steps: list[dict[str, Any]], tokens: Strings, id_count: int) -> Spec:
+    """The fields `margins` and `keeps_prefix_margin` of ft_model_spec."""
     trimmers = [step for step in steps if step.get("trim_offsets")]
     if not trimmers:
         return {}
     if len(trimmers) > 1:
         raise Unsupported("offsets that are trimmed twice")
-    margins = _margins(tokens, id_count)
-    if unk_id is not None:
-        margins[unk_id] = 2**32 - 1
-    return {"margins": margins, "keeps_prefix_margin": trimmers[0]["add_prefix_space"]}
+    return {"margins": _margins(tokens, id_count), "keeps_prefix_margin": trimmers[0]["add_prefix_space"]}
 
 
 def _margins(tokens: Strings, id_count: int) -> NDArray[np.uint32]:
