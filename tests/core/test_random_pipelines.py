@@ -82,18 +82,19 @@ def stock_encode(backend, text, pair, options):
     return backend.encode(text, pair, add_special_tokens=options.add_special_tokens)
 
 
-def check_call(engine, backend, text, pair, options):
+def check_call(engine, backend, texts, pairs, options):
     """Returns whether the core answered."""
     try:
-        ours = engine.encode_batch([text], options, [pair])
+        ours = engine.encode_batch(texts, options, pairs)
     except Declined:
         return False
-    stock = stock_encode(backend, text, pair, options)
-    context = f"{text!a} {pair!a} {options} {backend.normalizer} {backend.pre_tokenizer}"
-    assert ours.ids.tolist() == stock.ids, context
-    assert ours.type_ids.tolist() == stock.type_ids, context
-    assert ours.special_mask.tolist() == stock.special_tokens_mask, context
-    assert not options.with_spans or list(map(tuple, ours.spans.tolist())) == stock.offsets, context
+    for row, (text, pair) in enumerate(zip(texts, pairs, strict=True)):
+        stock, part = stock_encode(backend, text, pair, options), slice(*ours.offsets[row : row + 2])
+        context = f"{text!a} {pair!a} {options} {backend.normalizer} {backend.pre_tokenizer}"
+        assert ours.ids[part].tolist() == stock.ids, context
+        assert ours.type_ids[part].tolist() == stock.type_ids, context
+        assert ours.special_mask[part].tolist() == stock.special_tokens_mask, context
+        assert not options.with_spans or [*map(tuple, ours.spans[part].tolist())] == stock.offsets, context
     return True
 
 
@@ -113,7 +114,11 @@ def test_whole_pipelines(seed):
             options = random_options(rng)
             if pair and len(pair) > 40 and options.max_length is not None:
                 options = options._replace(max_length=options.max_length + 30)
-            answered += check_call(engine, backend, text, pair, options)
+            answered += check_call(engine, backend, [text], [pair], options)
+        short = ["", *(text[: rng.randrange(20)] for text in texts), *texts[:3]]
+        for _ in range(3):  # short rows share a passage
+            rows, pairs = rng.choices(short, k=8), rng.choices([*short[:4], *[None] * 8], k=8)
+            answered += check_call(engine, backend, rows, pairs, random_options(rng))
     assert answered > pipelines * 20 / 2
 
 

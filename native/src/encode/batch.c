@@ -36,11 +36,8 @@ static size_t weight(const ft_row *row) {
 
 static ft_status encode_rows(ft_call *call, const ft_task *task, const void *job, ft_tokens *out) {
     const batch *all = job;
-    for (size_t row = task->start; row < task->end; row++) {
-        FT_TRY(ft_encode_row(call, all->rows + row, out));
-        all->ends[row] = out->count;
-    }
-    return FT_OK;
+    return ft_encode_rows(call, all->rows + task->start, task->end - task->start, out,
+                          all->ends + task->start);
 }
 
 static ft_status spread_rows(ft_call *call, const batch *all, size_t start, size_t end, size_t total,

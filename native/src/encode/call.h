@@ -42,15 +42,23 @@ ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t e
 // The place of a token whose string is its text.
 ft_place ft_place_of(ft_view token, const uint8_t *traits);
 
+// Makes one passage of the rows' whole texts, with an insertion that starts each. Not with `reuse`.
+ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage);
+
 ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence *out);
 
 // ---- A text
 
+enum { FT_UNITS_PER_TOKEN = 5 }; // a first guess at how much text truncation keeps
+
+// What can be refused before a text is read.
+ft_status ft_check_text(ft_text text, const ft_options *options);
+
 // Encodes at least the `wanted` tokens that truncation would keep. Sets `whole` if the sequence has them all.
 ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole);
 
-// Appends the row's tokens.
-ft_status ft_encode_row(ft_call *call, const ft_row *row, ft_tokens *out);
+// Appends the rows' tokens, and writes where each row's end.
+ft_status ft_encode_rows(ft_call *call, const ft_row *rows, size_t count, ft_tokens *out, int64_t *ends);
 
 // Makes room for `added` more tokens in each array that the options ask for.
 ft_status ft_reserve_tokens(ft_tokens *tokens, size_t added, const ft_options *options);

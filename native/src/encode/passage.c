@@ -26,7 +26,7 @@ static ft_status insert(assembly *a, size_t first, ft_place place) {
     ft_insertion *added =
         next_item(&a->workspace->scratch.insertions, &a->passage->insertion_count, sizeof *added);
     if (!added) return FT_NO_MEMORY;
-    *added = (ft_insertion){a->passage->text.length, first, a->inserted_count - first, place, 0};
+    *added = (ft_insertion){a->passage->text.length, first, a->inserted_count - first, place, false, 0};
     return FT_OK;
 }
 
@@ -149,5 +149,25 @@ ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t e
     // The normalizer's scratch has been used again since, but the passage has each segment too.
     for (ft_new_segment *segment = scratch->new_segments.data; a.new_segment_count--; segment++)
         segment->key.text.bytes = passage->text.bytes + passage->insertions[segment->insertion].position;
+    return ft_split(&call->model->splitter, passage, &scratch->split);
+}
+
+ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage) {
+    ft_scratch *scratch = &call->workspace->scratch;
+    *passage = (ft_passage){.text.bytes = ft_buffer_reserve(&scratch->passage, 0)};
+    if (!passage->text.bytes) return FT_NO_MEMORY;
+    assembly a = {call->model, call->options, call->workspace, passage, 0, 0};
+    for (const ft_row *row = rows; row < rows + count; row++)
+        for (int second = 0; second <= (row->second.units != NULL); second++) {
+            ft_text text = second ? row->second : row->first;
+            ft_view window;
+            FT_TRY(ft_check_text(text, call->options));
+            FT_TRY(read_window(call, text, 0, text.length, &window));
+            FT_TRY(insert(&a, a.inserted_count, (ft_place){0}));
+            ((ft_insertion *)scratch->insertions.data)[passage->insertion_count - 1].starts_text = true;
+            FT_TRY(add_around_tokens(&a, window, false, 0, false));
+        }
+    passage->insertions = scratch->insertions.data;
+    passage->inserted_ids = scratch->inserted_ids.data;
     return ft_split(&call->model->splitter, passage, &scratch->split);
 }

@@ -1,7 +1,11 @@
-// One text or pair: truncation and the template, by stock's rules.
+// Rows, each one text or a pair: truncation and the template, by stock's rules.
 #include "encode/call.h"
 
+enum { LONGEST_JOINED = 4 << 10, JOINED_UNITS = 16 << 10, JOINED_ROWS = 1024 };
+
 typedef struct {
+    const ft_sequence *sequence;
+    size_t start; // in the sequence
     size_t count; // all of the text's tokens if `whole`, and otherwise more than the budget
     bool whole;
     size_t kept;
@@ -48,7 +52,7 @@ static ft_status encode_texts(ft_call *call, const ft_row *row, size_t budget, e
             if (texts[i].whole || texts[i].count >= wanted) continue;
             ft_sequence *sequence = call->workspace->sequences + i;
             FT_TRY(ft_encode_sequence(call, i ? row->second : row->first, wanted, sequence, &texts[i].whole));
-            texts[i].count = sequence->count;
+            texts[i].sequence = sequence, texts[i].count = sequence->count;
         }
         wanted *= 4;
     } while (needs_more(call->options, budget, texts));
@@ -75,9 +79,9 @@ static ft_status append(const ft_call *call, const ft_template_item *item, const
     if (item->kind != FT_TEMPLATE_ID) {
         int text = item->kind == FT_TEMPLATE_SECOND;
         if (!(count = texts[text].kept)) return FT_OK;
-        size_t first = options->truncate_left ? texts[text].count - count : 0;
-        ids = (uint32_t *)call->workspace->sequences[text].ids.data + first;
-        if (options->with_spans) places = (ft_place *)call->workspace->sequences[text].places.data + first;
+        size_t first = texts[text].start + (options->truncate_left ? texts[text].count - count : 0);
+        ids = (uint32_t *)texts[text].sequence->ids.data + first;
+        if (options->with_spans) places = (ft_place *)texts[text].sequence->places.data + first;
     }
     FT_TRY(ft_reserve_tokens(out, count, options));
     memcpy((uint32_t *)out->ids.data + out->count, ids, count * sizeof *ids);
@@ -91,13 +95,62 @@ static ft_status append(const ft_call *call, const ft_template_item *item, const
     return FT_OK;
 }
 
-ft_status ft_encode_row(ft_call *call, const ft_row *row, ft_tokens *out) {
+// Encodes the texts too, unless they are given.
+static ft_status add_row(ft_call *call, const ft_row *row, extent *given, ft_tokens *out, int64_t *end) {
     const ft_template *template = row->second.units ? &call->model->pair : &call->model->single;
     size_t budget;
-    extent texts[2];
+    extent encoded[2], *texts = given ? given : encoded;
     FT_TRY(find_budget(call->options, template, &budget));
-    FT_TRY(encode_texts(call, row, budget, texts));
+    if (!given) FT_TRY(encode_texts(call, row, budget, texts));
     FT_TRY(share_budget(call->options->truncation, row->second.units, budget, texts));
     for (size_t i = 0; i < template->count; i++) FT_TRY(append(call, template->items + i, texts, out));
+    *end = out->count;
+    return FT_OK;
+}
+
+// A short text has too few new words for their reads to overlap, so short rows share one passage.
+static ft_status add_joined_rows(ft_call *call, const ft_row *rows, size_t count, ft_tokens *out,
+                                 int64_t *ends) {
+    ft_sequence *sequence = call->workspace->sequences;
+    ft_passage passage;
+    sequence->count = 0;
+    FT_TRY(ft_prepare_rows(call, rows, count, &passage));
+    FT_TRY(ft_emit_passage(call, &passage, sequence));
+    const ft_insertion *next = passage.insertions, *last = next + passage.insertion_count;
+    for (size_t row = 0; row < count; row++) {
+        extent texts[2] = {{0}};
+        for (int i = 0; i <= (rows[row].second.units != NULL); i++) {
+            size_t start = next->emitted_at;
+            do next++;
+            while (next < last && !next->starts_text);
+            texts[i] = (extent){sequence, start, (next < last ? next->emitted_at : sequence->count) - start,
+                                true, 0};
+        }
+        FT_TRY(add_row(call, rows + row, texts, out, ends + row));
+    }
+    return FT_OK;
+}
+
+// How many of the first rows are short, and would not gain from stopping early.
+static size_t count_joinable(const ft_options *options, const ft_row *rows, size_t count) {
+    size_t joined = 0;
+    for (size_t units = 0; !options->reuse && joined < FT_MIN(count, JOINED_ROWS) && units < JOINED_UNITS;
+         joined++) {
+        size_t length = rows[joined].first.length + rows[joined].second.length;
+        if (length > LONGEST_JOINED ||
+            (options->truncation != FT_KEEP_ALL && length / FT_UNITS_PER_TOKEN / 2 > options->max_length))
+            break;
+        units += length;
+    }
+    return joined;
+}
+
+ft_status ft_encode_rows(ft_call *call, const ft_row *rows, size_t count, ft_tokens *out, int64_t *ends) {
+    for (size_t row = 0, taken; row < count; row += taken) {
+        taken = count - row > 1 ? count_joinable(call->options, rows + row, count - row) : 1;
+        taken = FT_MAX(taken, 1);
+        FT_TRY(taken > 1 ? add_joined_rows(call, rows + row, taken, out, ends + row)
+                         : add_row(call, rows + row, NULL, out, ends + row));
+    }
     return FT_OK;
 }

@@ -9,7 +9,6 @@
 enum {
     WINDOW_UNITS = 16 * FT_SCALE,
     REUSE_WINDOW_UNITS = 256 * FT_SCALE, // a segment is reused whole only if no window ends inside it
-    UNITS_PER_TOKEN = 5,                 // a first guess at how much text truncation keeps
 };
 
 static size_t cut_after(const ft_model *model, ft_text text, size_t start, size_t size) {
@@ -35,7 +34,8 @@ static ft_status encode_forward(ft_call *call, ft_text text, size_t *position, s
                                 ft_sequence *out) {
     while (*position < end && out->count < wanted) {
         size_t size = call->options->reuse ? REUSE_WINDOW_UNITS : WINDOW_UNITS;
-        if (wanted - out->count < size / UNITS_PER_TOKEN) size = (wanted - out->count) * UNITS_PER_TOKEN + 32;
+        if (wanted - out->count < size / FT_UNITS_PER_TOKEN)
+            size = (wanted - out->count) * FT_UNITS_PER_TOKEN + 32;
         size_t cut = cut_after(call->model, ft_text_slice(text, 0, end), *position, size);
         FT_TRY(encode_window(call, text, *position, cut, out));
         *position = cut;
@@ -71,7 +71,7 @@ static ft_status encode_to_end(ft_call *call, ft_text text, size_t start, ft_seq
 
 // Tries ever longer tails, each four times the last, so that the wasted work is a third at most.
 static ft_status encode_tail(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, size_t *start) {
-    for (size_t size = wanted * UNITS_PER_TOKEN + 32;; size *= 4) {
+    for (size_t size = wanted * FT_UNITS_PER_TOKEN + 32;; size *= 4) {
         *start = size < text.length / 2 ? ft_next_cut(text, text.length - size, call->model->traits) : 0;
         out->count = 0;
         FT_TRY(encode_to_end(call, text, *start, out));
@@ -79,14 +79,19 @@ static ft_status encode_tail(ft_call *call, ft_text text, size_t wanted, ft_sequ
     }
 }
 
-ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole) {
+ft_status ft_check_text(ft_text text, const ft_options *options) {
     if (text.length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
-    if (text.encoding == FT_UTF8 && call->options->with_spans) return FT_DECLINED;
+    if (text.encoding == FT_UTF8 && options->with_spans) return FT_DECLINED;
     if (text.encoding == FT_UTF8 && !ft_utf8_valid(text.units, text.length)) return FT_BAD_TEXT;
+    return FT_OK;
+}
+
+ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole) {
+    FT_TRY(ft_check_text(text, call->options));
     size_t start = 0, end = 0;
     out->count = 0;
     *whole = true;
-    if (wanted >= text.length / UNITS_PER_TOKEN || !call->model->can_cut || call->model->may_decline)
+    if (wanted >= text.length / FT_UNITS_PER_TOKEN || !call->model->can_cut || call->model->may_decline)
         return encode_to_end(call, text, 0, out);
 
     if (call->options->truncate_left) {

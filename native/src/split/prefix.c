@@ -62,16 +62,19 @@ ft_status ft_prefix_words(const ft_split_spec *stage, ft_passage *passage, uint3
         return FT_NO_MEMORY;
 
     ft_insertion *insertion = passage->insertions;
-    size_t insertions_left = passage->insertion_count;
+    size_t insertions_left = passage->insertion_count, text_start = passage->starts_text ? 0 : SIZE_MAX;
     for (size_t i = 0; i < passage->word_count; i++) {
         size_t start = passage->starts[i], end = passage->ends[i];
-        for (; insertions_left && insertion->position <= start; insertions_left--)
+        for (; insertions_left && insertion->position <= start; insertions_left--) {
+            if (insertion->starts_text || insertion->count)
+                text_start = insertion->starts_text ? insertion->position : SIZE_MAX;
             insertion++->position = out.length;
+        }
         starts[i] = out.length;
         if (next_replaced < start) next_replaced = find_character(source, start, &replaced);
         bool wanted = stage->prepend == FT_PREPEND_ALWAYS;
         if (stage->prepend == FT_PREPEND_FIRST)
-            wanted = source.origins ? !source.origins[start].start : passage->starts_text && !start;
+            wanted = source.origins ? !source.origins[start].start : start == text_start;
         bool present =
             (next_replaced == start) | ft_same_bytes(source.bytes + start, prefix.bytes, prefix.size);
         put_character(&out, &prefix, start, wanted & !present);

@@ -14,6 +14,7 @@ typedef struct {
     uint32_t position;
     uint32_t first, count; // in the list of inserted ids
     ft_place place;        // of an added token, if offsets are wanted
+    bool starts_text;      // it has no ids, and another of the caller's texts starts here
     size_t emitted_at;     // filled in later: the index of its first token in the output
 } ft_insertion;
 
