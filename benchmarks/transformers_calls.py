@@ -2,7 +2,7 @@
 
     python benchmarks/transformers_calls.py MODEL TEXT_FILE
 
-Every call gets text that neither has seen, so the file should hold a few megabytes. A file whose name ends in
+Every call gets text that neither has seen, so the file should hold 12 megabytes. A file whose name ends in
 .jsonl has a "text" field on each line.
 """
 
@@ -21,6 +21,9 @@ os.environ["FASTTOK_THREADS"] = "1"
 import transformers
 
 from vllm_fasttok import AutoTokenizer, Tokenizer
+
+# In each turn. The first call after stock's can take a millisecond more, outside the core.
+BATCHES = 10
 
 
 class FreshText:
@@ -87,14 +90,17 @@ def main():
             lambda tok, text: tok(text, return_offsets_mapping=True),
             lambda: fresh.take(8000, 3),
         ),
-        "256 sentences, lists": (lambda tok, texts: tok(texts), lambda: [fresh.take(100, 256)]),
+        "256 sentences, lists": (
+            lambda tok, texts: tok(texts),
+            lambda: [fresh.take(100, 256) for _ in range(BATCHES)],
+        ),
         "256 sentences, padded numpy": (
             lambda tok, texts: tok(texts, **padded),
-            lambda: [fresh.take(100, 256)],
+            lambda: [fresh.take(100, 256) for _ in range(BATCHES)],
         ),
         "100 pairs, padded numpy": (
             lambda tok, pairs: tok(*pairs, **padded),
-            lambda: [(fresh.take(50) * 100, fresh.take(800, 100))],
+            lambda: [(fresh.take(50) * 100, fresh.take(800, 100)) for _ in range(BATCHES)],
         ),
         "decode one id": (lambda tok, row: tok.decode(row), lambda: [[one] for one in ids(3000, 1)[0]]),
         "batch_decode 64 rows": (lambda tok, rows: tok.batch_decode(rows), lambda: [ids(400, 64)]),

@@ -24,17 +24,6 @@ STEPS = [
 ]
 
 
-@pytest.fixture(params=["scalar", "avx2", "avx512", "neon"])
-def each_simd(request):
-    before = binding.simd()
-    try:
-        binding.set_simd(request.param)
-    except ValueError:
-        pytest.skip("this machine lacks the instruction set")
-    yield
-    binding.set_simd(before)
-
-
 @pytest.fixture(scope="module")
 def raw_bytes():
     return Decoder.from_bytes([bytes([byte]) for byte in range(256)], [])

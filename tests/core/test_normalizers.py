@@ -11,7 +11,6 @@ from tokenizers import normalizers as n
 
 from tests.core.normalizer_cases import NORMALIZERS, charsmap, hard_texts, pattern, steps_of
 from tests.support import CASES, FULL, sample_texts
-from vllm_fasttok.core import binding
 from vllm_fasttok.core.compile.normalizers import compile_normalizers, keeps_cut
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
@@ -183,14 +182,3 @@ def test_damaged_charsmap_is_unsupported(damage):
     blob = damage(base64.b64decode(step["precompiled_charsmap"]))
     with pytest.raises(Unsupported, match="damaged"):
         compile_normalizers([step | {"precompiled_charsmap": base64.b64encode(blob).decode()}])
-
-
-@pytest.fixture(params=["scalar", "avx2", "avx512", "neon"])
-def each_simd(request):
-    before = binding.simd()
-    try:
-        binding.set_simd(request.param)
-    except ValueError:
-        pytest.skip("this machine lacks the instruction set")
-    yield
-    binding.set_simd(before)

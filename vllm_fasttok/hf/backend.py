@@ -62,6 +62,7 @@ def is_same_model(known: Any, live: Any) -> bool:
     nbest_size means nothing without alpha; the others have no idle option, so the caller locks such calls
     out.
     """
+    old: Any
     if type(known) is BPE:
         old = known.dropout
         known.dropout = 0.0 if old is None else None
