@@ -27,6 +27,26 @@ static ft_status encode_plainly(const ft_model *model, const fuzz_text *text, si
     return status;
 }
 
+// The words for a GPU lie within their area, however small it is, and every text ends once.
+static void check_export(const ft_model *model, const ft_row *rows, size_t count, size_t area_size) {
+    if (!ft_get_merge_table(model, &(ft_merge_table){0})) return;
+    ft_text texts[MOST_ROWS];
+    for (size_t i = 0; i < count; i++) texts[i] = rows[i].first;
+    ft_export batch = {.texts = texts, .text_count = count, .add_special_tokens = true};
+    uint8_t *area = malloc(area_size);
+    size_t ended = 0;
+    ft_status status = FT_OK;
+    while (batch.next.row < count && (status = ft_export_words(model, &batch, 300, area, area_size)) == FT_OK)
+        for (size_t i = 0; i < batch.item_count; i++) {
+            uint32_t item = ((uint32_t *)batch.items.data)[i], length = item >> FT_OFFSET_BITS;
+            REQUIRE(!length || (item & FT_ROW_END) + length <= batch.area_used);
+            ended += item == FT_ROW_END;
+        }
+    REQUIRE(status != FT_OK || ended == count);
+    ft_buffer_free(&batch.items);
+    free(area);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static fuzz_text text;
     fuzz_input input = {data, data + size};
@@ -66,6 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (size_t i = 0; expected_status == FT_OK && i < row_count; i++)
             REQUIRE(matches_stock(&tokens, offsets[i], offsets[i + 1], &options, &expected));
     }
+    if (encoding % 4 == 0) check_export(source->model, rows, row_count, 4 * encoding);
     for (size_t i = 0; i < row_count; i++) free_row(rows[i]);
     ft_tokens_clear(&plain);
     ft_tokens_clear(&tokens);

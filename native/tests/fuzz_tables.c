@@ -20,7 +20,8 @@ static uint64_t changed(uint64_t value, site_kind kind, unsigned how, uint64_t n
                           value ^ 1u << number % 16,
                           value + number % 8,
                           value - number % 8,
-                          -(number % 4)};
+                          -(number % 4),
+                          value + number % 4096};
     return choices[how % COUNT_OF(choices)];
 }
 
@@ -70,7 +71,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const fixture *source = take_fixture(&input);
     ft_options options = take_options(&input);
     take_instruction_set(&input);
-    size_t count = 1 + take(&input, 1) % MOST_DAMAGES;
+    size_t count =
+        1 + __builtin_ctz(take(&input, 1) | 1 << (MOST_DAMAGES - 1)); // mostly few: one may hide the others
     fuzz_input later = input;
     input.next += FT_MIN(MOST_DAMAGES * DAMAGE_BYTES, input.end - input.next);
     take_text(&input, source, &text);

@@ -61,7 +61,7 @@ def _site_kind(name, ctype, value):
     return FLAG if ctype.cname == "_Bool" else NUMBER
 
 
-def _compile(backend):
+def compile_with_specs(backend):
     """A new engine, and the specs that it was built from."""
     spy = mock.Mock(wraps=binding.build)
     with (
@@ -97,7 +97,7 @@ def _case_blocks(backend, text, pair, options):
 
 def write_fixture(path, backend, calls):
     """Keeps those of the calls, each (text, pair, options), that the core does not leave to stock."""
-    engine, specs = _compile(backend)
+    engine, specs = compile_with_specs(backend)
     image = Image()
     roots = [image.add_spec(kind, specs[kind]) for kind in ("model", "decoder")] + [len(image.blocks)]
     for text, pair, options in calls:

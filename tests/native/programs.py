@@ -27,7 +27,12 @@ ADDRESS = Toolchain(
     f"{_CHECKED} -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all"
     " -fno-sanitize-coverage=trace-cmp,stack-depth",
 )
-THREAD = Toolchain("thread", "clang", f"{_CHECKED} -fsanitize=thread -fsanitize-coverage=trace-pc")
+THREAD = Toolchain(
+    "thread",
+    "clang",
+    f"{_CHECKED} -fsanitize=thread -fsanitize-coverage=trace-pc",
+    cmake=("-DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY",),  # only our programs define the callback
+)
 AARCH64 = Toolchain(
     "aarch64",
     "aarch64-linux-gnu-gcc",

@@ -1,9 +1,13 @@
 """A short seeded pass of what scripts/fuzz runs for hours."""
 
 import pytest
+from tokenizers import Tokenizer, models
 
 from tests.native.differential import fuzz_files
+from tests.native.fixtures import compile_with_specs
 from tests.native.fuzzing import TARGETS, run_fuzzer
+from vllm_fasttok.core.binding import build
+from vllm_fasttok.core.errors import Unsupported
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -14,3 +18,16 @@ def test_libfuzzer(target, small, tmp_path):
 
 def test_whole_and_damaged_files_against_stock(tmp_path):
     assert fuzz_files(tmp_path, 0, 15, 8) > 20
+
+
+@pytest.mark.parametrize("kind", ["wordpiece", "unigram", "bpe"])
+def test_an_unknown_id_past_the_vocabulary_is_refused(kind):
+    model, field = {
+        "wordpiece": (models.WordPiece({"?": 0}, unk_token="?"), "unknown_id"),
+        "unigram": (models.Unigram([("?", 0.0)], 0), "unknown_id"),
+        "bpe": (models.BPE({"?": 0}, [], unk_token="?"), "unk"),
+    }[kind]
+    spec = compile_with_specs(Tokenizer(model))[1]["model"]
+    spec[kind][field] = 1
+    with pytest.raises(Unsupported, match="inconsistent"):
+        build("model", spec)

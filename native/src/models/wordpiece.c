@@ -74,7 +74,8 @@ static ft_status link_node(ft_wordpiece *model, uint32_t slot) {
 
 static ft_status build(ft_wordpiece *model, const ft_wordpiece_spec *spec) {
     const ft_strings *tokens = &spec->tokens;
-    if (spec->unknown_id >= FT_MAX_IDS || (spec->prefix_size && !spec->prefix)) return FT_BAD_TABLE;
+    if (spec->unknown_id >= (int64_t)tokens->count || (spec->prefix_size && !spec->prefix))
+        return FT_BAD_TABLE;
     FT_TRY(
         ft_trie_build(&model->trie, tokens, spec->prefix ? spec->prefix : (uint8_t *)"", spec->prefix_size));
     // Linking a node reads the links of shallower nodes only, and overwrites its place in the order.
