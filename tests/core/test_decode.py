@@ -206,7 +206,7 @@ def test_threads_share_a_decoder(raw_bytes):
     ("chain", "reason"),
     [
         (decoders.CTC(), "the CTC decoder"),
-        (decoders.Sequence([decoders.Fuse(), decoders.Replace(Regex(" +"), " ")]), "regex"),
+        (decoders.Sequence([decoders.Fuse(), decoders.Replace(Regex(" +"), " ")]), "pattern"),
         (decoders.BPEDecoder(""), "empty string"),
     ],
 )
