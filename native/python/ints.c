@@ -33,11 +33,17 @@ int glue_make_ints(size_t count) {
 }
 
 PyObject *glue_list_of(const uint32_t *ids, size_t count) {
-    PyObject *list = PyList_New(count);
-    if (!list) return NULL;
-    PyObject **restrict items = ((PyListObject *)list)->ob_item;
+    // PyList_New(count) would first fill the items with zeros.
+    PyListObject *list = (PyListObject *)PyList_New(0);
+    if (!list || !count) return (PyObject *)list;
+    PyObject **restrict items = list->ob_item = PyMem_New(PyObject *, count);
+    if (!items) {
+        Py_DECREF(list);
+        return PyErr_NoMemory();
+    }
+    Py_SET_SIZE(list, list->allocated = count);
     PyLongObject *first = ints;
     // Whoever reads or frees the list touches each int next, and would wait for one after the other.
     for (size_t i = 0; i < count; i++) ft_prefetch(items[i] = (PyObject *)(first + ids[i]));
-    return list;
+    return (PyObject *)list;
 }

@@ -3,7 +3,7 @@
 #include "simd/vector.h"
 #include "text/text.h"
 
-enum { STEP = 32, PREFETCH_BYTES = 1024 };
+enum { STEP = 32, PREFETCH_BYTES = 4096 };
 
 FT_INLINE uint32_t unit_at(const void *units, unsigned size, size_t i) {
     return size == 1   ? ((const uint8_t *)units)[i]
@@ -34,7 +34,7 @@ FT_INLINE uint32_t utf8_lane(uint32_t code, unsigned size) {
 
 FT_INLINE uint8_t *step(const uint8_t *restrict units, unsigned size, uint8_t *restrict out,
                         uint32_t *restrict surrogates) {
-    __builtin_prefetch(units + PREFETCH_BYTES);
+    for (unsigned line = 0; line < STEP * size; line += 64) ft_prefetch(units + PREFETCH_BYTES + line);
     if (all_ascii(units, size)) {
         for (int i = 0; i < STEP; i++) out[i] = unit_at(units, size, i);
         return out + STEP;
@@ -51,6 +51,7 @@ FT_INLINE uint8_t *step(const uint8_t *restrict units, unsigned size, uint8_t *r
 FT_INLINE size_t transcode(const uint8_t *units, size_t length, unsigned size, uint8_t *out) {
     uint8_t *end = out;
     uint32_t surrogates[STEP] = {0}, tail[STEP] = {0}, found = 0;
+    for (size_t line = 0; line < FT_MIN(length * size, PREFETCH_BYTES); line += 64) ft_prefetch(units + line);
     size_t rest = length % STEP;
     memcpy(tail, units + (length - rest) * size, rest * size);
     for (size_t i = 0; i <= length; i += STEP)
