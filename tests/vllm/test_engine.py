@@ -41,7 +41,9 @@ GENERATION = {
         | {
             "max_tokens": 64,
             "parallel_tool_calls": False,
-            "tools": [{"type": "function", "function": {"name": "weather", "parameters": CITY}}],
+            "tools": [
+                {"type": "function", "function": {"name": "weather", "parameters": CITY, "strict": True}}
+            ],
             "tool_choice": {"type": "function", "function": {"name": "weather"}},
         },
     ),
