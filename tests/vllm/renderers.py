@@ -24,7 +24,9 @@ load_general_plugins()
 def model_folder(folder, tokenizer_folder=None, **config):
     """A model with that tokenizer, whose config is SmolLM2's with these changes."""
     if tokenizer_folder:
-        shutil.copytree(tokenizer_folder, folder, dirs_exist_ok=True)
+        shutil.copytree(
+            tokenizer_folder, folder, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True
+        )
     with open(hf_hub_download(CHAT_MODEL, "config.json")) as file:
         base = json.load(file) | {"vocab_size": 300_000, "max_position_embeddings": 32_768}
     (folder / "config.json").write_text(json.dumps(base | config))

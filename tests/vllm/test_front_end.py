@@ -15,7 +15,7 @@ from tests.vllm.workloads import agent_chat, chat, prose
 pytestmark = pytest.mark.skipif(HAS_ENGINE, reason="runs beside the official wheel")
 
 CHAT, COMPLETION = "/v1/chat/completions/render", "/v1/completions/render"
-CONTEXT = 40_000
+CONTEXT = 50_000
 ENDLESS = "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}"
 
 
@@ -72,7 +72,7 @@ REQUESTS = {
     ),
     "template that escapes": (CHAT, lambda: long_chat(4) | {"chat_template": "{{ messages.pop() }}"}, 400),
     "too many tokens": (CHAT, lambda: chat(300_000, 5), 400),
-    "too many characters": (CHAT, lambda: saying("a " * 2_000_000), 400),
+    "too many characters": (CHAT, lambda: saying("a " * 2_500_000), 400),
     "broken Unicode": (CHAT, lambda: saying(prose(50_000, 6) + "\ud800"), 400),
     "long completion": (COMPLETION, lambda: {"prompt": prose(100_000, 7, "code")}, 200),
     "list": (COMPLETION, lambda: {"prompt": [prose(5000, n, "multilingual") for n in range(10)]}, 200),
@@ -130,7 +130,7 @@ def mixed_request(number):
     rng = random.Random(number)
     text = new_words(number, 20) + prose(rng.choice((30, 300, 1000)), number, rng.choice(("english", "code")))
     if number % 500 == 1:
-        return CHAT, rng.choice((chat(250_000, number), saying("a " * 2_000_000)))
+        return CHAT, rng.choice((chat(250_000, number), saying("a " * 2_500_000)))
     return rng.choice(
         [
             (CHAT, saying(text)),

@@ -4,12 +4,13 @@ import json
 import random
 from functools import cache
 
-from tests.support import corpus
+from tests.support import CASES, corpus
 
 
 @cache
 def _lines(name):
-    return [line for text in corpus(name) for line in text.splitlines() if 20 < len(line) < 2000]
+    texts = (text for text in corpus(name) if text not in CASES)  # those make far more tokens than prose
+    return [line for text in texts for line in text.splitlines() if 20 < len(line) < 2000]
 
 
 def prose(chars, seed, name="english"):

@@ -76,6 +76,7 @@ class TemplateCall(NamedTuple):
 
 
 class Served:
+    truncation_side: str
     unserved: Any  # the same tokenizer without this class
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
