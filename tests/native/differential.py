@@ -34,7 +34,9 @@ def compare(rng, ours, stock, texts):
             if expected is FAILED:
                 break
     for text in texts if ours.is_native else ():
-        check_call(ours.engine, stock, text, rng.choice([None, rng.choice(texts)[:20]]), random_options(rng))
+        batch = [text, *(other[: rng.randrange(30)] for other in rng.sample(texts, rng.choice([0, 3])))]
+        pairs = [rng.choice([None, None, rng.choice(texts)[:20]]) for _ in batch]
+        check_call(ours.engine, stock, batch, pairs, random_options(rng))
     return ours.is_native
 
 

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.fixture(scope="module")
 def job():
     """A tokenizer, enough texts to be spread over threads, and their ids."""
-    texts = sample_texts(200_000)
+    texts = [text.replace("<", "") for text in sample_texts(200_000)]  # no special token, so they round-trip
     with threads(3):
         yield native("roberta"), texts, [row.ids for row in stock_backend("roberta").encode_batch_fast(texts)]
 
