@@ -14,7 +14,7 @@ from vllm_fasttok import Tokenizer
 def compare(rng, ours, stock, texts):
     """Both give the same, or both fail. Returns whether the core served the pipeline."""
     assert "probe" not in ours.describe()
-    if "share an id" in ours.describe() or "dropout" in ours.describe():
+    if "share an id" in ours.describe() or getattr(stock.model, "dropout", None):
         return False  # two stock tokenizers differ too
     rows = []
     for text in texts:
