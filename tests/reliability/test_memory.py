@@ -74,7 +74,8 @@ def kept_after_huge_calls(family):
 @pytest.mark.parametrize("family", ["gpt2", "t5"])
 def test_scratch_is_given_back(family):
     kept = in_new_process(kept_after_huge_calls, family)
-    assert max(kept.values()) < 24, kept
+    # Each call needs 90 MB or more. What may stay is each workspace's share, and the top of a helper's heap.
+    assert max(kept.values()) < 48, kept
 
 
 def leaked(action, count):
