@@ -40,7 +40,7 @@ def growth_on_new_words(family, threads):
         return max(pool.map(encode, range(2000))) - before
 
 
-@pytest.mark.parametrize("threads", [1, 4] if FULL else [4])  # vLLM calls from four
+@pytest.mark.parametrize("threads", [1, 4, 16] if FULL else [16])
 @pytest.mark.parametrize("family", available("gpt2", "llama2", "t5", "bert-uncased") if FULL else ["gpt2"])
 def test_200_mb_of_new_words(family, threads):
     assert in_new_process(growth_on_new_words, family, threads) <= 128

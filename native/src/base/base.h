@@ -36,6 +36,9 @@ FT_INLINE void *ft_buffer_reserve(ft_buffer *buffer, size_t size) {
 FT_API void *ft_table_new(size_t size);
 void ft_table_free(void *table);
 
+// The memory that a table of this size takes: huge pages come whole.
+size_t ft_table_footprint(size_t size);
+
 // A heap copy with slack, to be freed with free().
 void *ft_copy(const void *data, size_t size);
 

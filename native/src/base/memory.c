@@ -41,10 +41,17 @@ typedef struct {
     size_t mapped_size;
 } table_header;
 
+static size_t table_alignment(size_t size) {
+    return size >= HUGE_PAGE / 4 ? HUGE_PAGE : CACHE_LINE;
+}
+
+size_t ft_table_footprint(size_t size) {
+    return (size + table_alignment(size) - 1) & ~(table_alignment(size) - 1);
+}
+
 void *ft_table_new(size_t size) {
-    bool huge = size >= HUGE_PAGE / 4;
-    size_t alignment = huge ? HUGE_PAGE : CACHE_LINE;
-    size_t rounded = (size + alignment - 1) & ~(alignment - 1);
+    size_t alignment = table_alignment(size), rounded = ft_table_footprint(size);
+    bool huge = alignment == HUGE_PAGE;
     size_t total = CACHE_LINE + alignment + rounded + FT_SLACK;
     void *block = huge ? mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                        : calloc(1, total);

@@ -55,7 +55,7 @@ typedef struct {
 
 // A table of `table_size` bytes, a power of two, comes with an arena of half that.
 FT_INLINE size_t ft_word_cache_size(size_t table_size) {
-    return table_size + table_size / 2;
+    return ft_table_footprint(table_size + table_size / 2);
 }
 
 FT_DECLARE_KERNEL(ft_status, ft_look_up_words,

@@ -12,7 +12,7 @@ enum {
     ROOMY_TABLE = 1 << 20,
     SMALLEST_POOLED_TABLE = 128 << 10,
     TRANSIENT_TABLE = 16 << 10,
-    SHARES = 5,
+    SHARES = 4,
     SMALL_CALL = 16 << 10, // cannot grow the scratch past what is kept
     KEPT_SCRATCH = 6 << 20,
 };
@@ -22,7 +22,7 @@ static struct {
     ft_workspace *idle; // the latest first
     size_t budget, used;
     ft_statistics totals;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .budget = 64 << 20};
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .budget = 48 << 20};
 
 static void lock(void) {
     pthread_mutex_lock(&pool.lock);
