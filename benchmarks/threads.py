@@ -34,9 +34,11 @@ def main():
     batch_sizes = [sum(len(text.encode()) for text in batch) for batch in batches]
     whole = "\n".join(texts)
     long_texts = [whole[i : i + 1_000_000] for i in range(0, len(whole), 1_000_000)]
+    long_sizes = [len(text.encode()) for text in long_texts]
     jobs = {
         "batch of 256 documents": (core.encode_batch, batches, batch_sizes),
-        "one 1 MB text to a list": (core.encode, long_texts, [len(text.encode()) for text in long_texts]),
+        "one 1 MB text to an array": (lambda text: core.encode_batch([text]), long_texts, long_sizes),
+        "one 1 MB text to a list": (core.encode, long_texts, long_sizes),
         "decoding a batch": (core.decode_batch, [*map(core.encode_batch, batches)], batch_sizes),
     }
     counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= settings.usable_cores()]
