@@ -20,6 +20,6 @@ for column, corpus in enumerate(CORPORA):
 axes.axhline(1, color="black", linewidth=1, label="the fastest peer")
 axes.set_xticks(range(len(rows)), [row[0].strip() for row in rows], rotation=25, ha="right")
 axes.set_ylabel("times the fastest peer")
-axes.legend(frameon=False, ncols=4, loc="upper left")
+axes.legend(frameon=False, ncols=2, loc="upper left")
 axes.spines[["top", "right"]].set_visible(False)
 figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
