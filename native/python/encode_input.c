@@ -90,3 +90,32 @@ PyObject *glue_read_texts(PyObject *Py_UNUSED(module), PyObject *texts) {
         if (read_text(PyTuple_GET_ITEM(texts, i), items + i) < 0) return ft_buffer_free(&buffer), NULL;
     return glue_adopt(&buffer, count * sizeof *items);
 }
+
+size_t glue_count_slices(const Py_buffer *bounds) {
+    return FT_MAX(bounds->len / sizeof(int64_t), 1) - 1;
+}
+
+// Each bound is read once, since other threads may write to the caller's.
+int glue_read_slice(const Py_buffer *data, const Py_buffer *bounds, size_t index, ft_text *text) {
+    const int64_t *all = bounds->buf, start = all[index], end = all[index + 1];
+    if (start < 0 || start > end || end > data->len) {
+        PyErr_Format(PyExc_ValueError, "the offsets of row %zu are outside the data or out of order", index);
+        return -1;
+    }
+    *text = (ft_text){data->len ? (char *)data->buf + start : "", end - start, FT_UTF8};
+    return 0;
+}
+
+PyObject *glue_read_slices(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer data, bounds;
+    if (!PyArg_ParseTuple(args, "y*y*", &data, &bounds)) return NULL;
+    size_t count = glue_count_slices(&bounds);
+    ft_buffer buffer = {0};
+    ft_text *items = ft_buffer_reserve(&buffer, count * sizeof *items);
+    int result = items ? 0 : (PyErr_NoMemory(), -1);
+    for (size_t i = 0; i < count && !result; i++) result = glue_read_slice(&data, &bounds, i, items + i);
+    PyBuffer_Release(&data);
+    PyBuffer_Release(&bounds);
+    if (result < 0) return ft_buffer_free(&buffer), NULL;
+    return glue_adopt(&buffer, count * sizeof *items);
+}

@@ -10,5 +10,11 @@ int glue_read_options(PyObject *tuple, ft_options *options);
 // `pair` may be NULL or None.
 int glue_read_row(PyObject *text, PyObject *pair, ft_row *row);
 
-// A function of the module: from a tuple of str to a buffer of ft_text, for calls that go through cffi.
+// UTF-8 as Arrow stores it: text i is data[bounds[i] .. bounds[i + 1]), with bounds of type int64_t.
+size_t glue_count_slices(const Py_buffer *bounds);
+int glue_read_slice(const Py_buffer *data, const Py_buffer *bounds, size_t index, ft_text *text);
+
+// Functions of the module that give a buffer of ft_text, for calls that go through cffi: from a tuple of str,
+// and from data and bounds.
 PyObject *glue_read_texts(PyObject *module, PyObject *texts);
+PyObject *glue_read_slices(PyObject *module, PyObject *args);

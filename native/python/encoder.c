@@ -144,16 +144,9 @@ static PyObject *encode_lists(Encoder *self, PyObject *args) {
 
 static int run_on_utf8(Encoder *self, const Py_buffer *data, const Py_buffer *bounds, PyObject *options,
                        batch *b) {
-    const int64_t *offsets = bounds->buf;
-    if (start_batch(b, FT_MAX(bounds->len / sizeof *offsets, 1) - 1, options) < 0) return -1;
-    for (size_t i = 0; i < b->count; i++) {
-        if (offsets[i] < 0 || offsets[i] > offsets[i + 1] || offsets[i + 1] > data->len)
-            return PyErr_Format(PyExc_ValueError,
-                                "the offsets of row %zu are outside the data or out of order", i),
-                   -1;
-        b->rows[i].first =
-            (ft_text){data->len ? (char *)data->buf + offsets[i] : "", offsets[i + 1] - offsets[i], FT_UTF8};
-    }
+    if (start_batch(b, glue_count_slices(bounds), options) < 0) return -1;
+    for (size_t i = 0; i < b->count; i++)
+        if (glue_read_slice(data, bounds, i, &b->rows[i].first) < 0) return -1;
     return run_batch(self, b);
 }
 

@@ -148,6 +148,7 @@ static void check_failing(const fixture *source) {
 
 // A salted pass caches no word, so the pass that counts still sends every word through the model.
 static void check_steady(const fixture *source) {
+    ft_set_cache_budget(48 << 20);
     trial t = {.source = source};
     uint64_t misses = 0;
     long warming = 0;

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.growth import RUNS
 from tests.core.parity import FRAGMENTS, instruction_sets
 from tests.native.programs import AARCH64, ADDRESS, THREAD, run_program
+from tests.reliability.runs import RUNS
 from tests.support import FULL
 
 

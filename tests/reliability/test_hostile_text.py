@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.growth import runs_for
 from tests.core.parity import cache_budget
 from tests.reliability.processes import native
+from tests.reliability.runs import runs_for
 from tests.support import FULL, available, stock_backend
 from vllm_fasttok.core.engine import statistics
 

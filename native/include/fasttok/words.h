@@ -1,7 +1,7 @@
 // Byte-level BPE with the merging left to another processor: the tables that it needs, and texts as words.
 #pragma once
 
-#include "fasttok/common.h"
+#include "fasttok/encoder.h"
 
 // ---- Tables
 
@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     const ft_text *texts;
     size_t text_count;
-    bool add_special_tokens;
+    bool add_special_tokens, split_special_tokens;
 
     ft_cursor next; // the batch is done when next.row is text_count
     uint64_t

@@ -20,6 +20,11 @@
 
 #define FT_NO_ID UINT32_MAX
 
+// Sanitized builds shrink windows and tasks, so that short inputs meet every kind of cut.
+#ifndef FT_SCALE
+#define FT_SCALE 1024
+#endif
+
 // Every ft_buffer, and so every text inside the core, has this many bytes past its end that a kernel
 // may read (they hold anything) or, in its own output, overwrite.
 enum { FT_SLACK = 256 };

@@ -4,24 +4,23 @@
 
 uint64_t ft_hash_key[4] = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F};
 
-#define BYTES(n) ((1ull << 8 * (n)) - 1)
 const uint64_t ft_first_bytes[17][2] = {
     {0, 0},
-    {BYTES(1), 0},
-    {BYTES(2), 0},
-    {BYTES(3), 0},
-    {BYTES(4), 0},
-    {BYTES(5), 0},
-    {BYTES(6), 0},
-    {BYTES(7), 0},
+    {FT_LOW_BYTES(1), 0},
+    {FT_LOW_BYTES(2), 0},
+    {FT_LOW_BYTES(3), 0},
+    {FT_LOW_BYTES(4), 0},
+    {FT_LOW_BYTES(5), 0},
+    {FT_LOW_BYTES(6), 0},
+    {FT_LOW_BYTES(7), 0},
     {~0ull, 0},
-    {~0ull, BYTES(1)},
-    {~0ull, BYTES(2)},
-    {~0ull, BYTES(3)},
-    {~0ull, BYTES(4)},
-    {~0ull, BYTES(5)},
-    {~0ull, BYTES(6)},
-    {~0ull, BYTES(7)},
+    {~0ull, FT_LOW_BYTES(1)},
+    {~0ull, FT_LOW_BYTES(2)},
+    {~0ull, FT_LOW_BYTES(3)},
+    {~0ull, FT_LOW_BYTES(4)},
+    {~0ull, FT_LOW_BYTES(5)},
+    {~0ull, FT_LOW_BYTES(6)},
+    {~0ull, FT_LOW_BYTES(7)},
     {~0ull, ~0ull},
 };
 

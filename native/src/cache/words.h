@@ -47,6 +47,7 @@ typedef struct {
     const uint32_t *starts, *ends;
     size_t count; // at most FT_WORD_BATCH
     bool read_only;
+    ft_poll *poll;
 
     // Filled in. They hold until the next lookup.
     const ft_word_value *values;

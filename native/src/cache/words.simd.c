@@ -25,9 +25,8 @@ typedef struct {
 
 // By length: the masks for a key's two halves, and the length in its place. All longer words get one key that
 // no slot has.
-#define BYTES(n) ((1ull << 8 * (n)) - 1)
-#define SHORT(n) {BYTES(n), 0, (uint64_t)(n) << 56}
-#define LONG(n) {~0ull, BYTES((n) - 8), (uint64_t)(n) << 56}
+#define SHORT(n) {FT_LOW_BYTES(n), 0, (uint64_t)(n) << 56}
+#define LONG(n) {~0ull, FT_LOW_BYTES((n) - 8), (uint64_t)(n) << 56}
 static const uint64_t key_shapes[LONGEST_KEY + 2][4] = {
     SHORT(0), SHORT(1), SHORT(2), SHORT(3), SHORT(4), SHORT(5), SHORT(6), SHORT(7),  LONG(8),
     LONG(9),  LONG(10), LONG(11), LONG(12), LONG(13), LONG(14), LONG(15), {0, 0, 1},
@@ -199,7 +198,7 @@ static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batc
             (ft_word){.bytes = batch->text + batch->starts[i], .length = length_of(batch, i), .ids = ids};
         ids += length_of(batch, i);
     }
-    return ft_encode_words(model, all->words, batch->misses, &scratch->model);
+    return ft_encode_words(model, all->words, batch->misses, &scratch->model, batch->poll);
 }
 
 ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,

@@ -52,12 +52,12 @@ static size_t plan(ft_decoder *decoder) {
 // run of bytes between them is then valid too. An empty token would hide the end of a run, so it is declined.
 static ft_status resolve_fallback_bytes(const ft_decoder_spec *spec, ft_standing standing,
                                         ft_decode_scratch *work) {
-    FT_TRY(ft_tokens_clear(&work->spare));
+    FT_TRY(ft_list_clear(&work->spare));
     for (size_t id = 0; id < work->tokens.count; id++) {
         ft_piece token = ft_token_at(&work->tokens, id);
         if (!token.size && standing == FT_EACH_INNER && !(spec->flags[id] & FT_ID_UNUSED)) return FT_DECLINED;
         int byte = ft_fallback_byte(token);
-        FT_TRY(ft_tokens_add(&work->spare, (ft_piece){token.bytes, byte < 0 ? token.size : 1}));
+        FT_TRY(ft_list_add(&work->spare, (ft_piece){token.bytes, byte < 0 ? token.size : 1}));
         if (byte >= 0) ((uint8_t *)work->spare.bytes.data)[work->spare.size - 1] = byte;
     }
     *work = (ft_decode_scratch){.tokens = work->spare, .spare = work->tokens};
@@ -82,7 +82,7 @@ static ft_status fill_slots(ft_decoder *decoder, const ft_token_list *tokens) {
         }
         memcpy(slot->bytes, (uint32_t[]){decoder->long_bytes.size, token.size}, 2 * sizeof(uint32_t));
         slot->tag |= FT_SLOT_LONG << FT_SLOT_SHIFT;
-        FT_TRY(ft_tokens_write(&decoder->long_bytes, token));
+        FT_TRY(ft_list_write(&decoder->long_bytes, token));
         if (decoder->long_bytes.size > UINT32_MAX) return FT_BAD_TABLE;
     }
     return FT_OK;
@@ -139,8 +139,8 @@ void ft_decoder_free(ft_decoder *decoder) {
     }
     free(decoder->steps);
     ft_table_free(decoder->slots);
-    ft_tokens_free(&decoder->long_bytes);
-    ft_tokens_free(&decoder->edge_tokens);
-    ft_tokens_free(&decoder->tokens);
+    ft_list_free(&decoder->long_bytes);
+    ft_list_free(&decoder->edge_tokens);
+    ft_list_free(&decoder->tokens);
     free(decoder);
 }

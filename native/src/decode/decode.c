@@ -41,34 +41,34 @@ static ft_status join_inner(const ft_decoder *decoder, const uint32_t *ids, size
             }
         }
         text->size = out - start;
-        if (overflow.size) FT_TRY(ft_tokens_write(text, overflow));
+        if (overflow.size) FT_TRY(ft_list_write(text, overflow));
     }
     return FT_OK;
 }
 
 static ft_status join(const ft_decoder *decoder, const uint32_t *ids, size_t count, unsigned skipped,
                       ft_token_list *text) {
-    FT_TRY(ft_tokens_clear(text));
+    FT_TRY(ft_list_clear(text));
     if (decoder->edge == FT_EACH_FIRST) {
         while (count && slot_of(decoder, *ids)->tag & skipped) ids++, count--;
         if (count) {
-            FT_TRY(ft_tokens_write(text, ft_token_at(&decoder->edge_tokens, *ids)));
+            FT_TRY(ft_list_write(text, ft_token_at(&decoder->edge_tokens, *ids)));
             ids++, count--;
         }
     }
     while (count && decoder->edge == FT_EACH_LAST && slot_of(decoder, ids[count - 1])->tag & skipped) count--;
     bool has_last = count && decoder->edge == FT_EACH_LAST;
     FT_TRY(join_inner(decoder, ids, count - has_last, skipped, text));
-    if (has_last) FT_TRY(ft_tokens_write(text, ft_token_at(&decoder->edge_tokens, ids[count - 1])));
-    return ft_tokens_close(text);
+    if (has_last) FT_TRY(ft_list_write(text, ft_token_at(&decoder->edge_tokens, ids[count - 1])));
+    return ft_list_close(text);
 }
 
 static ft_status run_all_steps(const ft_decoder *decoder, const uint32_t *ids, size_t count, unsigned skipped,
                                ft_decode_scratch *scratch) {
-    FT_TRY(ft_tokens_clear(&scratch->tokens));
+    FT_TRY(ft_list_clear(&scratch->tokens));
     for (size_t i = 0; i < count; i++)
         if (!(slot_of(decoder, ids[i])->tag & skipped))
-            FT_TRY(ft_tokens_add(&scratch->tokens, ft_token_at(&decoder->tokens, ids[i])));
+            FT_TRY(ft_list_add(&scratch->tokens, ft_token_at(&decoder->tokens, ids[i])));
     return ft_run_steps(decoder->steps, decoder->step_count, FT_IN_ORDER, scratch);
 }
 

@@ -29,7 +29,7 @@ static ft_status decode_part(batch *job, part *part, ft_decode_scratch *scratch)
         ft_decoded text;
         FT_TRY(ft_decode(job->decoder, job->ids + job->offsets[row],
                          job->offsets[row + 1] - job->offsets[row], job->skip_special, scratch, &text));
-        FT_TRY(ft_tokens_write(&part->text, (ft_piece){text.bytes, text.size}));
+        FT_TRY(ft_list_write(&part->text, (ft_piece){text.bytes, text.size}));
         job->text_offsets[row + 1] = part->text.size;
     }
     return FT_OK;
@@ -65,7 +65,7 @@ static ft_status join_parts(batch *job) {
         FT_TRY(next->status);
         for (size_t row = next->first_row; row < next->end_row; row++)
             job->text_offsets[row + 1] += all->size;
-        if (next->text.size) FT_TRY(ft_tokens_write(all, (ft_piece){next->text.bytes.data, next->text.size}));
+        if (next->text.size) FT_TRY(ft_list_write(all, (ft_piece){next->text.bytes.data, next->text.size}));
     }
     return FT_OK;
 }
@@ -83,6 +83,6 @@ ft_status ft_decode_rows(const ft_decoder *decoder, const uint32_t *ids, const i
     ft_run_parallel(decode_parts, &job, job.part_count);
     ft_status status = join_parts(&job);
     *text = job.parts[0].text.bytes;
-    for (size_t i = 1; i < job.part_count; i++) ft_tokens_free(&job.parts[i].text);
+    for (size_t i = 1; i < job.part_count; i++) ft_list_free(&job.parts[i].text);
     return status;
 }

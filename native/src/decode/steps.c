@@ -5,14 +5,14 @@
 static const uint8_t replacement_bytes[FT_SLACK] = "\xEF\xBF\xBD";
 static const ft_piece replacement = {replacement_bytes, 3};
 
-void ft_tokens_free(ft_token_list *list) {
+void ft_list_free(ft_token_list *list) {
     ft_buffer_free(&list->bytes);
     ft_buffer_free(&list->offsets);
 }
 
 void ft_decode_scratch_free(ft_decode_scratch *scratch) {
-    ft_tokens_free(&scratch->tokens);
-    ft_tokens_free(&scratch->spare);
+    ft_list_free(&scratch->tokens);
+    ft_list_free(&scratch->spare);
 }
 
 static ft_piece slice(ft_piece piece, size_t start, size_t end) {
@@ -33,17 +33,17 @@ static ft_status replace(const ft_decode_step *step, ft_piece token, ft_token_li
             at++;
             continue;
         }
-        FT_TRY(ft_tokens_write(out, slice(token, copied, at)));
-        FT_TRY(ft_tokens_write(out, (ft_piece){step->content, step->content_size}));
+        FT_TRY(ft_list_write(out, slice(token, copied, at)));
+        FT_TRY(ft_list_write(out, (ft_piece){step->content, step->content_size}));
         copied = at += step->pattern_size;
     }
-    return ft_tokens_add(out, slice(token, copied, token.size));
+    return ft_list_add(out, slice(token, copied, token.size));
 }
 
 static ft_status continue_word(const ft_decode_step *step, ft_piece token, ft_token_list *out) {
-    if (has_pattern(step, token, 0)) return ft_tokens_add(out, slice(token, step->pattern_size, token.size));
-    FT_TRY(ft_tokens_write(out, (ft_piece){step->content, step->content_size}));
-    return ft_tokens_add(out, token);
+    if (has_pattern(step, token, 0)) return ft_list_add(out, slice(token, step->pattern_size, token.size));
+    FT_TRY(ft_list_write(out, (ft_piece){step->content, step->content_size}));
+    return ft_list_add(out, token);
 }
 
 // Stock panics when it runs off the token's front, or when the two cuts cross.
@@ -54,7 +54,7 @@ static ft_status strip(const ft_decode_step *step, ft_piece token, ft_token_list
         if (!end) return FT_DECLINED;
         if (end < size || !has_pattern(step, token, end - size)) break;
     }
-    return start > end ? FT_DECLINED : ft_tokens_add(out, slice(token, start, end));
+    return start > end ? FT_DECLINED : ft_list_add(out, slice(token, start, end));
 }
 
 // The byte that a character of the byte-level alphabet stands for, or -1.
@@ -71,11 +71,11 @@ static ft_status spell_bytes(ft_piece token, ft_token_list *out) {
     size_t size = out->size;
     for (size_t at = 0; at < token.size; at += ft_utf8_length(token.bytes[at])) {
         int byte = alphabet_byte(ft_utf8_decode(token.bytes + at));
-        if (byte < 0) return ft_tokens_add(out, token);
+        if (byte < 0) return ft_list_add(out, token);
         bytes[size++] = byte;
     }
     out->size = size;
-    return ft_tokens_close(out);
+    return ft_list_close(out);
 }
 
 static bool in_scope(ft_decode_scope scope, bool first, bool last) {
@@ -93,7 +93,7 @@ static ft_status rewrite_each(const ft_decode_step *step, ft_standing standing, 
         ft_piece token = ft_token_at(in, i);
         bool first = standing == FT_IN_ORDER ? i == 0 : standing == FT_EACH_FIRST;
         bool last = standing == FT_IN_ORDER ? i + 1 == in->count : standing == FT_EACH_LAST;
-        FT_TRY(!in_scope(step->scope, first, last)  ? ft_tokens_add(out, token)
+        FT_TRY(!in_scope(step->scope, first, last)  ? ft_list_add(out, token)
                : step->action == FT_DECODE_REPLACE  ? replace(step, token, out)
                : step->action == FT_DECODE_CONTINUE ? continue_word(step, token, out)
                : step->action == FT_DECODE_STRIP    ? strip(step, token, out)
@@ -124,12 +124,12 @@ static ft_status join_fallback_bytes(const ft_token_list *in, ft_token_list *out
             bytes[out->size + run++] = byte;
         }
         if (!run) {
-            FT_TRY(ft_tokens_add(out, ft_token_at(in, i++)));
+            FT_TRY(ft_list_add(out, ft_token_at(in, i++)));
         } else if (ft_utf8_valid((uint8_t *)out->bytes.data + out->size, run)) {
             out->size += run;
-            FT_TRY(ft_tokens_close(out));
+            FT_TRY(ft_list_close(out));
         } else {
-            while (run--) FT_TRY(ft_tokens_add(out, replacement));
+            while (run--) FT_TRY(ft_list_add(out, replacement));
         }
     }
     return FT_OK;
@@ -156,11 +156,11 @@ static ft_status fuse(const ft_token_list *in, ft_token_list *out) {
         bool whole = text.size - at >= 8 && !(ft_load64(text.bytes + at) & 0x8080808080808080);
         size = whole ? 8 : character_prefix(slice(text, at, text.size), &whole);
         if (whole) continue;
-        FT_TRY(ft_tokens_write(out, slice(text, copied, at)));
-        FT_TRY(ft_tokens_write(out, replacement));
+        FT_TRY(ft_list_write(out, slice(text, copied, at)));
+        FT_TRY(ft_list_write(out, replacement));
         copied = at + size;
     }
-    return ft_tokens_add(out, slice(text, copied, text.size));
+    return ft_list_add(out, slice(text, copied, text.size));
 }
 
 static bool occurs(const ft_decode_step *step, const ft_token_list *tokens) {
@@ -172,7 +172,7 @@ ft_status ft_run_steps(const ft_decode_step *steps, size_t count, ft_standing st
     ft_token_list *in = &scratch->tokens, *out = &scratch->spare;
     for (const ft_decode_step *step = steps; step < steps + count; step++) {
         if (step->action == FT_DECODE_REPLACE && !occurs(step, in)) continue;
-        FT_TRY(ft_tokens_clear(out));
+        FT_TRY(ft_list_clear(out));
         FT_TRY(step->action == FT_DECODE_FUSE            ? fuse(in, out)
                : step->action == FT_DECODE_BYTE_FALLBACK ? join_fallback_bytes(in, out)
                                                          : rewrite_each(step, standing, in, out));

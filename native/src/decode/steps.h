@@ -19,7 +19,7 @@ FT_INLINE ft_piece ft_token_at(const ft_token_list *list, size_t index) {
                       offsets[index + 1] - offsets[index]};
 }
 
-FT_INLINE ft_status ft_tokens_clear(ft_token_list *list) {
+FT_INLINE ft_status ft_list_clear(ft_token_list *list) {
     if (!ft_buffer_reserve(&list->bytes, 0) || !ft_buffer_reserve(&list->offsets, sizeof(size_t)))
         return FT_NO_MEMORY;
     *(size_t *)list->offsets.data = list->count = list->size = 0;
@@ -27,7 +27,7 @@ FT_INLINE ft_status ft_tokens_clear(ft_token_list *list) {
 }
 
 // Adds to the token being written. The bytes have slack behind them.
-FT_INLINE ft_status ft_tokens_write(ft_token_list *list, ft_piece piece) {
+FT_INLINE ft_status ft_list_write(ft_token_list *list, ft_piece piece) {
     uint8_t *bytes = ft_buffer_reserve(&list->bytes, list->size + piece.size);
     if (!bytes) return FT_NO_MEMORY;
     if (FT_LIKELY(piece.size <= 32))
@@ -39,19 +39,19 @@ FT_INLINE ft_status ft_tokens_write(ft_token_list *list, ft_piece piece) {
 }
 
 // Ends the token being written.
-FT_INLINE ft_status ft_tokens_close(ft_token_list *list) {
+FT_INLINE ft_status ft_list_close(ft_token_list *list) {
     size_t *offsets = ft_buffer_reserve(&list->offsets, (list->count + 2) * sizeof *offsets);
     if (!offsets) return FT_NO_MEMORY;
     offsets[++list->count] = list->size;
     return FT_OK;
 }
 
-FT_INLINE ft_status ft_tokens_add(ft_token_list *list, ft_piece piece) {
-    FT_TRY(ft_tokens_write(list, piece));
-    return ft_tokens_close(list);
+FT_INLINE ft_status ft_list_add(ft_token_list *list, ft_piece piece) {
+    FT_TRY(ft_list_write(list, piece));
+    return ft_list_close(list);
 }
 
-void ft_tokens_free(ft_token_list *list);
+void ft_list_free(ft_token_list *list);
 
 // The byte that a token such as <0x0A> stands for, or -1.
 int ft_fallback_byte(ft_piece token);

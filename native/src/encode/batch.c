@@ -85,7 +85,11 @@ static uint64_t now(void) {
 
 ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row_count, const ft_options *options,
                     ft_tokens *tokens, int64_t *ends) {
-    ft_call call = {model, options, ft_borrow_workspace(model->serial), true, true, 0};
+    ft_call call = {.model = model,
+                    .options = options,
+                    .workspace = ft_borrow_workspace(model->serial),
+                    .poll = {options->interrupted, options->context, 0},
+                    .may_spread = true};
     if (!call.workspace) return FT_NO_MEMORY;
     uint64_t started = now();
     tokens->count = 0;

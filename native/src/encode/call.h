@@ -11,19 +11,13 @@
 #include "encode/pipeline.h"
 #include "encode/workspace.h"
 
-// Sanitized builds shrink windows and tasks, so that short inputs meet every kind of cut.
-#ifndef FT_SCALE
-#define FT_SCALE 1024
-#endif
-
 // One thread's part of a call.
 typedef struct {
     const ft_model *model;
     const ft_options *options;
     ft_workspace *workspace;
-    bool on_calling_thread;
-    bool may_spread;     // false inside a job that is spread over threads already
-    size_t since_polled; // bytes since the options' `interrupted` was asked
+    ft_poll poll;
+    bool may_spread; // false inside a job that is spread over threads already
 } ft_call;
 
 // ---- A window
@@ -53,6 +47,13 @@ enum { FT_UNITS_PER_TOKEN = 5 }; // a first guess at how much text truncation ke
 
 // What can be refused before a text is read.
 ft_status ft_check_text(ft_text text, const ft_options *options);
+
+FT_INLINE bool ft_is_worth_cutting(const ft_model *model, size_t length, size_t part_size) {
+    return model->can_cut && length > part_size + part_size / 4;
+}
+
+// The end of a part of about `size` units: a cut, or the text's length.
+size_t ft_cut_after(const ft_model *model, ft_text text, size_t start, size_t size);
 
 // Encodes at least the `wanted` tokens that truncation would keep. Sets `whole` if the sequence has them all.
 ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole);

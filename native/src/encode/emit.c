@@ -1,8 +1,6 @@
 // Writes a passage's ids in order: its words' from the cache, and the insertions between them.
 #include "encode/call.h"
 
-enum { POLL_BYTES = 4096 * FT_SCALE };
-
 typedef struct {
     ft_call *call;
     const ft_passage *passage;
@@ -38,7 +36,7 @@ static ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, s
         ranges[i] = (ft_span){covered, covered + call->model->widths[ids[i]]};
     if (i == count && covered == word.length) return FT_OK;
     ft_word asked = {word.bytes, word.length, 0, (uint32_t *)(ranges + word.length), ranges};
-    return ft_encode_words(&call->model->words, &asked, 1, &scratch->lookup.model);
+    return ft_encode_words(&call->model->words, &asked, 1, &scratch->lookup.model, &call->poll);
 }
 
 static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
@@ -77,13 +75,6 @@ static ft_status emit_batch(emitter *out, const ft_word_batch *batch) {
     return FT_OK;
 }
 
-// Asked between batches of words and not between windows, since a text without cuts is one window.
-static bool interrupted(ft_call *call, size_t bytes) {
-    if ((call->since_polled += bytes) < POLL_BYTES || !call->on_calling_thread) return false;
-    call->since_polled = 0;
-    return call->options->interrupted && call->options->interrupted(call->options->context);
-}
-
 ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence *sequence) {
     size_t most = sequence->count + passage->text.length; // a token covers a byte at least
     if (passage->insertion_count) {
@@ -103,13 +94,14 @@ ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence 
                                .starts = passage->starts + first,
                                .ends = passage->ends + first,
                                .count = FT_MIN(passage->word_count - first, FT_WORD_BATCH),
-                               .read_only = call->options->salt};
+                               .read_only = call->options->salt,
+                               .poll = &call->poll};
         FT_TRY(FT_DISPATCH(ft_look_up_words)(&workspace->cache, &call->model->words, &batch,
                                              &workspace->scratch.lookup));
         FT_TRY(emit_batch(&out, &batch));
         workspace->statistics.words += batch.count;
         workspace->statistics.word_misses += batch.misses;
-        if (interrupted(call, batch.ends[batch.count - 1] - batch.starts[0])) return FT_INTERRUPTED;
+        FT_TRY(ft_poll_after(&call->poll, batch.ends[batch.count - 1] - batch.starts[0]));
     }
     emit_insertions(&out, UINT32_MAX);
     sequence->count = out.count;

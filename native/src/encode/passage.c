@@ -13,6 +13,7 @@ typedef struct {
     ft_workspace *workspace;
     ft_passage *passage;
     size_t inserted_count, new_segment_count;
+    bool at_text_start; // nothing of the text has been added yet
 } assembly;
 
 // The next free item of a list in the workspace, or NULL.
@@ -27,6 +28,13 @@ static ft_status insert(assembly *a, size_t first, ft_place place) {
         next_item(&a->workspace->scratch.insertions, &a->passage->insertion_count, sizeof *added);
     if (!added) return FT_NO_MEMORY;
     *added = (ft_insertion){a->passage->text.length, first, a->inserted_count - first, place, false, 0};
+    return FT_OK;
+}
+
+static ft_status start_text(assembly *a) {
+    FT_TRY(insert(a, a->inserted_count, (ft_place){0}));
+    ft_insertion *insertions = a->workspace->scratch.insertions.data;
+    insertions[a->passage->insertion_count - 1].starts_text = a->at_text_start = true;
     return FT_OK;
 }
 
@@ -45,7 +53,7 @@ static ft_status add_token(assembly *a, uint32_t id, ft_view token) {
     uint32_t *listed = next_item(&a->workspace->scratch.inserted_ids, &a->inserted_count, sizeof id);
     if (!listed) return FT_NO_MEMORY;
     *listed = id;
-    if (!a->passage->text.length) a->passage->starts_text = false;
+    a->at_text_start = false;
     return insert(a, a->inserted_count - 1,
                   token.origins ? ft_place_of(token, a->model->traits) : (ft_place){0});
 }
@@ -70,12 +78,13 @@ static ft_status add_text(assembly *a, ft_view segment, bool alone) {
 // No later stage looks outside a normalized segment, so its ids depend only on what its key holds.
 static ft_status add_segment(assembly *a, ft_view segment, bool alone) {
     const ft_options *options = a->options;
+    bool starts_text = a->at_text_start;
+    a->at_text_start = false;
     if (!options->reuse || segment.origins || segment.length < SHORTEST_REUSED)
         return add_text(a, segment, alone);
 
     ft_scratch *scratch = &a->workspace->scratch;
-    ft_segment_key key = {segment, a->model->serial, a->passage->starts_text && !a->passage->text.length,
-                          options->salt, options->salt_size};
+    ft_segment_key key = {segment, a->model->serial, starts_text, options->salt, options->salt_size};
     size_t first = a->inserted_count, first_insertion = a->passage->insertion_count;
     bool known = ft_segments_find(&key, &scratch->inserted_ids, &a->inserted_count);
     FT_TRY(insert(a, first, (ft_place){0}));
@@ -134,40 +143,44 @@ static ft_status read_window(ft_call *call, ft_text text, size_t start, size_t e
     return FT_OK;
 }
 
-ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_passage *passage,
-                             size_t *new_segment_count) {
-    ft_scratch *scratch = &call->workspace->scratch;
-    ft_view window;
-    FT_TRY(read_window(call, text, start, end, &window));
-    *passage = (ft_passage){.text = ft_view_slice(window, 0, 0), .starts_text = !start};
-    assembly a = {call->model, call->options, call->workspace, passage, 0, 0};
-    unsigned cuts = (start ? FT_CUT_BEFORE : 0) | (end < text.length ? FT_CUT_AFTER : 0);
-    FT_TRY(add_around_tokens(&a, window, false, cuts, true));
+static ft_status find_words(assembly *a) {
+    ft_scratch *scratch = &a->workspace->scratch;
+    ft_passage *passage = a->passage;
     passage->insertions = scratch->insertions.data;
     passage->inserted_ids = scratch->inserted_ids.data;
-    *new_segment_count = a.new_segment_count;
     // The normalizer's scratch has been used again since, but the passage has each segment too.
-    for (ft_new_segment *segment = scratch->new_segments.data; a.new_segment_count--; segment++)
-        segment->key.text.bytes = passage->text.bytes + passage->insertions[segment->insertion].position;
-    return ft_split(&call->model->splitter, passage, &scratch->split);
+    ft_new_segment *segments = scratch->new_segments.data;
+    for (size_t i = 0; i < a->new_segment_count; i++)
+        segments[i].key.text.bytes =
+            passage->text.bytes + passage->insertions[segments[i].insertion].position;
+    return ft_split(&a->model->splitter, passage, &scratch->split);
+}
+
+ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_passage *passage,
+                             size_t *new_segment_count) {
+    ft_view window;
+    FT_TRY(read_window(call, text, start, end, &window));
+    *passage = (ft_passage){.text = ft_view_slice(window, 0, 0)};
+    assembly a = {call->model, call->options, call->workspace, passage, 0, 0, false};
+    if (!start) FT_TRY(start_text(&a));
+    unsigned cuts = (start ? FT_CUT_BEFORE : 0) | (end < text.length ? FT_CUT_AFTER : 0);
+    FT_TRY(add_around_tokens(&a, window, false, cuts, true));
+    *new_segment_count = a.new_segment_count;
+    return find_words(&a);
 }
 
 ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage) {
-    ft_scratch *scratch = &call->workspace->scratch;
-    *passage = (ft_passage){.text.bytes = ft_buffer_reserve(&scratch->passage, 0)};
+    *passage = (ft_passage){.text.bytes = ft_buffer_reserve(&call->workspace->scratch.passage, 0)};
     if (!passage->text.bytes) return FT_NO_MEMORY;
-    assembly a = {call->model, call->options, call->workspace, passage, 0, 0};
+    assembly a = {call->model, call->options, call->workspace, passage, 0, 0, false};
     for (const ft_row *row = rows; row < rows + count; row++)
         for (int second = 0; second <= (row->second.units != NULL); second++) {
             ft_text text = second ? row->second : row->first;
             ft_view window;
             FT_TRY(ft_check_text(text, call->options));
             FT_TRY(read_window(call, text, 0, text.length, &window));
-            FT_TRY(insert(&a, a.inserted_count, (ft_place){0}));
-            ((ft_insertion *)scratch->insertions.data)[passage->insertion_count - 1].starts_text = true;
+            FT_TRY(start_text(&a));
             FT_TRY(add_around_tokens(&a, window, false, 0, false));
         }
-    passage->insertions = scratch->insertions.data;
-    passage->inserted_ids = scratch->inserted_ids.data;
-    return ft_split(&call->model->splitter, passage, &scratch->split);
+    return find_words(&a);
 }

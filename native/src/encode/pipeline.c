@@ -64,11 +64,11 @@ void ft_model_free(ft_model *model) {
     ft_drop_workspaces(model->serial);
     ft_added_clear(&model->raw_added);
     ft_added_clear(&model->normalized_added);
-    if (model->normalizer) ft_normalizer_free(model->normalizer);
+    ft_normalizer_free(model->normalizer);
     ft_splitter_clear(&model->splitter);
     ft_bpe_free(model->words.bpe);
-    if (model->words.unigram) ft_unigram_free(model->words.unigram);
-    if (model->words.wordpiece) ft_wordpiece_free(model->words.wordpiece);
+    ft_unigram_free(model->words.unigram);
+    ft_wordpiece_free(model->words.wordpiece);
     free((void *)model->single.items);
     free((void *)model->pair.items);
     free(model->traits);

@@ -11,8 +11,8 @@ enum {
     REUSE_WINDOW_UNITS = 256 * FT_SCALE, // a segment is reused whole only if no window ends inside it
 };
 
-static size_t cut_after(const ft_model *model, ft_text text, size_t start, size_t size) {
-    bool worth_it = model->can_cut && text.length - start > size + size / 4;
+size_t ft_cut_after(const ft_model *model, ft_text text, size_t start, size_t size) {
+    bool worth_it = ft_is_worth_cutting(model, text.length - start, size);
     return worth_it ? ft_next_cut(text, start + size, model->traits) : text.length;
 }
 
@@ -36,7 +36,7 @@ static ft_status encode_forward(ft_call *call, ft_text text, size_t *position, s
         size_t size = call->options->reuse ? REUSE_WINDOW_UNITS : WINDOW_UNITS;
         if (wanted - out->count < size / FT_UNITS_PER_TOKEN)
             size = (wanted - out->count) * FT_UNITS_PER_TOKEN + 32;
-        size_t cut = cut_after(call->model, ft_text_slice(text, 0, end), *position, size);
+        size_t cut = ft_cut_after(call->model, ft_text_slice(text, 0, end), *position, size);
         FT_TRY(encode_window(call, text, *position, cut, out));
         *position = cut;
     }
@@ -62,7 +62,8 @@ static ft_status encode_to_end(ft_call *call, ft_text text, size_t start, ft_seq
     if (!tasks) return FT_NO_MEMORY;
     size_t count = 0;
     for (; start < text.length; start = tasks[count++].end)
-        tasks[count] = (ft_task){.start = start, .end = cut_after(call->model, text, start, FT_TASK_UNITS)};
+        tasks[count] =
+            (ft_task){.start = start, .end = ft_cut_after(call->model, text, start, FT_TASK_UNITS)};
     ft_tokens tokens = {.ids = out->ids};
     ft_status status = ft_spread(call, tasks, count, run_task, &text, &(ft_options){0}, &tokens);
     out->count = tokens.count, out->ids = tokens.ids;

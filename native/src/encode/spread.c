@@ -20,10 +20,15 @@ typedef struct {
     ft_workspace *_Atomic borrowed; // a list, held until the spools are copied
 } shared_job;
 
+static bool has_failed(void *context) {
+    return ((shared_job *)context)->status != FT_OK;
+}
+
 static void run_tasks(void *context) {
     shared_job *shared = context;
-    ft_call own = {.model = shared->caller->model, .options = shared->caller->options},
-            *call = shared->caller;
+    ft_call own = {
+        .model = shared->caller->model, .options = shared->caller->options, .poll = {has_failed, shared, 0}};
+    ft_call *call = shared->caller;
     if (!pthread_equal(pthread_self(), shared->calling_thread)) {
         if (shared->claimed >= shared->count || !(own.workspace = ft_borrow_workspace(own.model->serial)))
             return;
@@ -38,7 +43,7 @@ static void run_tasks(void *context) {
         task->made_at = spool->count;
         ft_status status = shared->run(call, task, shared->job, spool), none = FT_OK;
         task->count = spool->count - task->made_at;
-        if (status == FT_INTERRUPTED) shared->status = status; // its exception is set already
+        if (status == FT_INTERRUPTED && call != &own) shared->status = status; // its exception is set already
         if (status != FT_OK) atomic_compare_exchange_strong(&shared->status, &none, status);
     }
 }

@@ -22,7 +22,7 @@ static struct {
     ft_workspace *idle; // the latest first
     size_t budget, used;
     ft_statistics totals;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .budget = 48 << 20};
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static void lock(void) {
     pthread_mutex_lock(&pool.lock);
@@ -40,9 +40,8 @@ static void forget_borrowed(void) {
     unlock();
 }
 
-__attribute__((constructor)) static void start_pool(void) {
+__attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(lock, unlock, forget_borrowed);
-    ft_segments_set_budget(pool.budget / 2);
 }
 
 // Frees the buffers, if together they hold more than `kept` bytes.

@@ -88,7 +88,7 @@ static ft_status export_window(ft_call *call, round_job *job, ft_text text, size
     for (size_t i = 0; i < passage.insertion_count; i++) {
         const ft_insertion *insertion = passage.insertions + i;
         FT_TRY(export_words(call, job, copy, &word, insertion->position, out));
-        FT_TRY(append(out, passage.inserted_ids + insertion->first, insertion->count));
+        if (insertion->count) FT_TRY(append(out, passage.inserted_ids + insertion->first, insertion->count));
     }
     return export_words(call, job, copy, &word, UINT32_MAX, out);
 }
@@ -105,14 +105,6 @@ static bool is_text(const ft_model *model, ft_cursor at) {
     return at.part < model->single.count && model->single.items[at.part].kind != FT_TEMPLATE_ID;
 }
 
-static bool is_bad_utf8(ft_text text) {
-    return text.encoding == FT_UTF8 && !ft_utf8_valid(text.units, text.length);
-}
-
-static bool will_be_cut(const ft_model *model, ft_text text, size_t position) {
-    return model->can_cut && text.length - position > FT_TASK_UNITS + FT_TASK_UNITS / 4;
-}
-
 static ft_status export_range(ft_call *call, round_job *job, ft_cursor at, ft_cursor stop, ft_sequence *out) {
     const ft_model *model = call->model;
     for (;; at = next_part(model, at)) {
@@ -120,7 +112,8 @@ static ft_status export_range(ft_call *call, round_job *job, ft_cursor at, ft_cu
         if (last && !stop.position) return FT_OK;
         if (is_text(model, at)) {
             ft_text text = job->batch->texts[at.row];
-            if (!will_be_cut(model, text, 0) && is_bad_utf8(text)) return FT_BAD_TEXT;
+            if (!ft_is_worth_cutting(model, text.length, FT_TASK_UNITS))
+                FT_TRY(ft_check_text(text, call->options));
             size_t end = last ? stop.position : text.length;
             if (at.position < end) FT_TRY(export_window(call, job, text, at.position, end, out));
             if (last) return FT_OK;
@@ -149,12 +142,10 @@ static ft_status plan_task(const ft_model *model, const ft_export *batch, ft_cur
         if (is_text(model, *at)) {
             ft_text text = batch->texts[at->row];
             size_t start = at->position;
-            if (text.length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
             // The search for a cut trusts the text. Shorter texts are checked by the threads.
-            if (!start && will_be_cut(model, text, 0) && is_bad_utf8(text)) return FT_BAD_TEXT;
-            at->position = will_be_cut(model, text, start)
-                               ? ft_next_cut(text, start + FT_TASK_UNITS, model->traits)
-                               : text.length;
+            if (!start && ft_is_worth_cutting(model, text.length, FT_TASK_UNITS))
+                FT_TRY(ft_check_text(text, &(ft_options){0}));
+            at->position = ft_cut_after(model, text, start, FT_TASK_UNITS);
             *planned += at->position - start;
             if (at->position < text.length) break;
         }
@@ -182,7 +173,7 @@ ft_status ft_export_words(const ft_model *model, ft_export *batch, size_t units,
         job.bounds[++count] = batch->next;
     }
 
-    const ft_options options = {0};
+    const ft_options options = {.split_special_tokens = batch->split_special_tokens};
     ft_call call = {.model = model, .options = &options, .workspace = ft_borrow_workspace(model->serial)};
     if (!call.workspace) return FT_NO_MEMORY;
     ft_tokens items = {.ids = batch->items};

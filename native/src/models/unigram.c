@@ -259,9 +259,8 @@ static bool needs_unknown(const ft_unigram *model, const lattice *l, size_t posi
     return false;
 }
 
-// `size` is the words' bytes and one more for each.
 static ft_status encode_group(const ft_unigram *model, ft_word *words, size_t count, size_t size,
-                              ft_buffer *scratch) {
+                              ft_buffer *scratch, ft_poll *poll) {
     const ft_trie *trie = &model->trie;
     lattice l;
     if (!lay_out(model, size, scratch, &l)) return FT_NO_MEMORY;
@@ -282,17 +281,18 @@ static ft_status encode_group(const ft_unigram *model, ft_word *words, size_t co
         size_t found = find_edges(trie->nodes, l.labels + at, starts, &l);
         sort_edges(l.labels + at, starts, found, &l);
         relax(trie->nodes, l.sorted, starts + found, l.sums + at, l.best + at);
+        FT_TRY(ft_poll_after(poll, starts));
     }
     if (model->unknown_id == FT_NO_ID && needs_unknown(model, &l, positions)) return FT_DECLINED;
     write_words(model, words, count, positions, &l);
     return FT_OK;
 }
 
-ft_status ft_unigram_encode(const ft_unigram *model, ft_word *words, size_t count, ft_buffer *scratch) {
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        size_t size = words[end++].length + 1;
-        while (end < count && size + words[end].length < GROUP_BYTES) size += words[end++].length + 1;
-        FT_TRY(encode_group(model, words + first, end - first, size, scratch));
+ft_status ft_unigram_encode(const ft_unigram *model, ft_word *words, size_t count, ft_buffer *scratch,
+                            ft_poll *poll) {
+    for (size_t taken, size; count; words += taken, count -= taken) {
+        taken = ft_take_group(words, count, GROUP_BYTES, &size);
+        FT_TRY(encode_group(model, words, taken, size, scratch, poll));
     }
     return FT_OK;
 }

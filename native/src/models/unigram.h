@@ -10,4 +10,5 @@ ft_status ft_unigram_new(const ft_unigram_spec *spec, ft_unigram **model);
 void ft_unigram_free(ft_unigram *model);
 
 // The words are valid UTF-8. Returns FT_DECLINED where stock needs an unknown token and the model has none.
-ft_status ft_unigram_encode(const ft_unigram *model, ft_word *words, size_t count, ft_buffer *scratch);
+ft_status ft_unigram_encode(const ft_unigram *model, ft_word *words, size_t count, ft_buffer *scratch,
+                            ft_poll *poll);

@@ -2,7 +2,7 @@
 // overlap their memory accesses.
 #pragma once
 
-#include "base/base.h"
+#include "base/poll.h"
 
 typedef struct {
     const uint8_t *bytes; // with FT_SLACK readable bytes behind it
@@ -11,3 +11,12 @@ typedef struct {
     uint32_t *ids;        // out: has room for `length`
     ft_span *ranges;      // out, unless NULL: each token's bytes within the word, as stock reports them
 } ft_word;
+
+// How many of the words to work on together: one, and then as many as keep *size, which is their bytes and
+// one more for each, within the limit.
+FT_INLINE size_t ft_take_group(const ft_word *words, size_t count, size_t limit, size_t *size) {
+    size_t taken = 1;
+    *size = words[0].length + 1;
+    while (taken < count && *size + words[taken].length < limit) *size += words[taken++].length + 1;
+    return taken;
+}

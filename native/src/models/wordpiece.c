@@ -163,7 +163,6 @@ static ft_status write_word(const ft_wordpiece *model, ft_word *word, const uint
     return FT_OK;
 }
 
-// `size` is the words' bytes and one more for each.
 static ft_status encode_group(const ft_wordpiece *model, ft_word *words, size_t count, size_t size,
                               ft_buffer *scratch) {
     walk *walks =
@@ -187,10 +186,9 @@ static ft_status encode_group(const ft_wordpiece *model, ft_word *words, size_t 
 }
 
 ft_status ft_wordpiece_encode(const ft_wordpiece *model, ft_word *words, size_t count, ft_buffer *scratch) {
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        size_t size = words[end++].length + 1;
-        while (end < count && size + words[end].length < GROUP_BYTES) size += words[end++].length + 1;
-        FT_TRY(encode_group(model, words + first, end - first, size, scratch));
+    for (size_t taken, size; count; words += taken, count -= taken) {
+        taken = ft_take_group(words, count, GROUP_BYTES, &size);
+        FT_TRY(encode_group(model, words, taken, size, scratch));
     }
     return FT_OK;
 }

@@ -62,7 +62,7 @@ ft_status ft_prefix_words(const ft_split_spec *stage, ft_passage *passage, uint3
         return FT_NO_MEMORY;
 
     ft_insertion *insertion = passage->insertions;
-    size_t insertions_left = passage->insertion_count, text_start = passage->starts_text ? 0 : SIZE_MAX;
+    size_t insertions_left = passage->insertion_count, text_start = SIZE_MAX;
     for (size_t i = 0; i < passage->word_count; i++) {
         size_t start = passage->starts[i], end = passage->ends[i];
         for (; insertions_left && insertion->position <= start; insertions_left--) {

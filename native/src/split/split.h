@@ -14,13 +14,12 @@ typedef struct {
     uint32_t position;
     uint32_t first, count; // in the list of inserted ids
     ft_place place;        // of an added token, if offsets are wanted
-    bool starts_text;      // it has no ids, and another of the caller's texts starts here
+    bool starts_text;      // it has no ids, and one of the caller's texts starts here
     size_t emitted_at;     // filled in later: the index of its first token in the output
 } ft_insertion;
 
 typedef struct {
     ft_view text;
-    bool starts_text; // position 0 is the start of the caller's text
     ft_insertion *insertions;
     size_t insertion_count;
     const uint32_t *inserted_ids;

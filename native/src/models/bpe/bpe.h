@@ -58,7 +58,7 @@ typedef struct {
 } ft_bpe_scratch;
 
 FT_DECLARE_KERNEL(ft_status, ft_bpe_encode,
-                  (const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch));
+                  (const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch, ft_poll *poll));
 
 // ---- Parts
 
@@ -85,9 +85,15 @@ ft_status ft_find_whole_characters(ft_bpe *bpe, const ft_merge *merges, size_t c
 ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
                         uint32_t *count);
 
-// Merges any number of symbols in place in n log n, and their positions too if given.
-ft_status ft_merge_by_heap(const ft_pairs *pairs, uint32_t *symbols, uint32_t *positions, uint32_t *count,
-                           ft_buffer *scratch);
+// Symbols to be merged, and if ranges are wanted their positions, as ft_spell_word gives them.
+typedef struct {
+    const uint32_t *symbols, *positions;
+    uint32_t count;
+} ft_spelling;
+
+// Merges any number of symbols, and appends the tokens to the word's.
+ft_status ft_merge_long_word(const ft_bpe *bpe, ft_spelling spelling, ft_word *word, ft_buffer *scratch,
+                             ft_poll *poll);
 
 FT_INLINE uint32_t ft_join_bit(const ft_bpe *bpe, uint32_t left, uint32_t right) {
     return ft_pair_key(bpe->edges[left].last, bpe->edges[right].first) * 0x9E3779B97F4A7C15 >>

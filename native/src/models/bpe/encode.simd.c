@@ -78,35 +78,28 @@ static uint32_t piece_length(const ft_bpe *bpe, const uint32_t *symbols, uint32_
     return length;
 }
 
-static ft_status merge_now(const ft_bpe *bpe, ft_word *word, uint32_t *symbols, uint32_t *positions,
-                           uint32_t count, ft_bpe_scratch *scratch) {
-    FT_TRY(ft_merge_by_heap(&bpe->pairs, symbols, positions, &count, &scratch->heap));
-    for (uint32_t i = 0; i < count; i++) word->ids[word->count++] = bpe->ids[symbols[i]];
-    for (uint32_t i = 0; positions && i < count; i++)
-        word->ranges[i] = (ft_span){positions[i], positions[i + 1]};
-    return FT_OK;
-}
-
 // The general case: a word of any length, with any units, and with ranges if it asks for them.
-static ft_status merge_any_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue,
-                                ft_bpe_scratch *scratch) {
+static ft_status merge_any_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue, ft_bpe_scratch *scratch,
+                                ft_poll *poll) {
     size_t size = (word->length + 1) * sizeof(uint32_t);
     uint32_t *symbols = ft_buffer_reserve(&scratch->symbols, size), *positions = NULL;
     if (!symbols || (word->ranges && !(positions = ft_buffer_reserve(&scratch->positions, size))))
         return FT_NO_MEMORY;
     uint32_t count = positions ? 0 : spell(bpe, word, symbols);
     if (!count) FT_TRY(ft_spell_word(bpe, word, symbols, positions, &count));
-    if (positions) return merge_now(bpe, word, symbols, positions, count, scratch);
+    if (positions)
+        return ft_merge_long_word(bpe, (ft_spelling){symbols, positions, count}, word, &scratch->heap, poll);
 
     for (uint32_t length; count; symbols += length, count -= length) {
         length = count <= FT_JOB_SYMBOLS ? count : piece_length(bpe, symbols, count);
         bool has_jobs = queue->job_count && queue->jobs[queue->job_count - 1].word == word;
         if (queue->job_count == FT_JOBS || (length > FT_JOB_SYMBOLS && has_jobs)) ft_finish_jobs(queue, bpe);
         if (length > FT_JOB_SYMBOLS) {
-            FT_TRY(merge_now(bpe, word, symbols, NULL, length, scratch));
+            FT_TRY(ft_merge_long_word(bpe, (ft_spelling){symbols, NULL, length}, word, &scratch->heap, poll));
         } else {
             memcpy(queue->jobs[queue->job_count].symbols + 1, symbols, length * sizeof(uint32_t));
             ft_ask_first_offers(queue, &bpe->pairs, ft_start_job(queue, word, length), length);
+            FT_TRY(ft_poll_after(poll, length));
         }
     }
     return FT_OK;
@@ -127,17 +120,18 @@ FT_INLINE bool start_ascii_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *q
 }
 
 FT_INLINE ft_status merge_word(const ft_bpe *bpe, const ft_pairs *pairs, ft_word *word, ft_lockstep *queue,
-                               ft_bpe_scratch *scratch) {
-    if (word->length > FT_JOB_SYMBOLS || word->ranges) return merge_any_word(bpe, word, queue, scratch);
+                               ft_bpe_scratch *scratch, ft_poll *poll) {
+    if (word->length > FT_JOB_SYMBOLS || word->ranges) return merge_any_word(bpe, word, queue, scratch, poll);
     if (queue->job_count == FT_JOBS) ft_finish_jobs(queue, bpe);
     if (start_ascii_word(bpe, word, queue)) return FT_OK;
     uint32_t count = spell(bpe, word, queue->jobs[queue->job_count].symbols + 1);
-    if (!count) return merge_any_word(bpe, word, queue, scratch);
+    if (!count) return merge_any_word(bpe, word, queue, scratch, poll);
     ft_ask_first_offers(queue, pairs, ft_start_job(queue, word, count), count);
     return FT_OK;
 }
 
-ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch) {
+ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch,
+                                   ft_poll *poll) {
     uint8_t *memory = ft_buffer_reserve(&scratch->queue, sizeof(ft_lockstep));
     if (!memory) return FT_NO_MEMORY;
     ft_lockstep *queue = (ft_lockstep *)(memory + -(uintptr_t)memory % _Alignof(ft_lockstep));
@@ -147,7 +141,7 @@ ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t cou
     for (size_t i = 0; i < count; i++) {
         if (i % LOOKAHEAD == 0) find_whole_words(&bpe->vocabulary, words + i, FT_MIN(count - i, LOOKAHEAD));
         if (!words[i].count)
-            FT_TRY(merge_word(bpe, &pairs, words + i, queue, scratch));
+            FT_TRY(merge_word(bpe, &pairs, words + i, queue, scratch, poll));
         else if (words[i].ranges)
             words[i].ranges[0] = (ft_span){0, words[i].length};
     }

@@ -11,16 +11,16 @@ static bool has_fallback(const ft_bpe *bpe, const uint8_t *bytes, size_t size) {
 
 typedef struct {
     uint32_t *symbols, *positions, count;
-} spelling;
+} writer;
 
-static void add(spelling *out, uint32_t symbol, uint32_t width) {
+static void add(writer *out, uint32_t symbol, uint32_t width) {
     if (out->positions) out->positions[out->count + 1] = out->positions[out->count] + width;
     out->symbols[out->count++] = symbol;
 }
 
 ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
                         uint32_t *count) {
-    spelling out = {symbols, positions, 0};
+    writer out = {symbols, positions, 0};
     uint32_t unk_width = 0;
     bool in_order = true;
     const uint32_t *inner = bpe->placed_symbols ? bpe->placed_symbols : bpe->unit_symbols;
