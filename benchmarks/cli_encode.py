@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from vllm_fasttok import Tokenizer
-from vllm_fasttok.core.tokenizer import load_backend
+from vllm_fasttok.core.files import load_backend
 
 # VmHWM, since ru_maxrss starts from the size of the parent.
 COMMAND = """

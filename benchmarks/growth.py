@@ -1,21 +1,14 @@
 """How the time grows on runs of one character: 2M characters beside 200K. Linear is 10, and quadratic 100.
 
-python benchmarks/growth.py MODEL...
+python -m benchmarks.growth MODEL...
 """
 
 import argparse
 import time
 
+from tests.reliability.runs import runs_for
 from vllm_fasttok import Tokenizer
-from vllm_fasttok.core.stock import load_backend
-
-RUNS = {"letter": "a", "space": " ", "newline": "\n", "digit": "7", "Hangul": "한", "mark": "\u0301"}
-
-
-def runs_for(backend):
-    """The runs above, and one of the longest added token's prefix."""
-    added = [token.content for token in backend.get_added_tokens_decoder().values() if token.special]
-    return RUNS | {"token prefix": max(added, key=len, default="<|")[:-1]}
+from vllm_fasttok.core.files import load_backend
 
 
 def seconds(tokenizer, unit, size):

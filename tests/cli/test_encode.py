@@ -16,7 +16,8 @@ from tokenizers import Regex
 from tokenizers.pre_tokenizers import Sequence, Split
 
 from tests.support import CASES, folder_of, sample_texts, stock_backend
-from vllm_fasttok.cli import reading, writing
+from vllm_fasttok.cli import writing
+from vllm_fasttok.cli.reading import blocks
 from vllm_fasttok.core.engine import statistics
 
 GPT2 = folder_of("gpt2") / "tokenizer.json"
@@ -59,7 +60,7 @@ def encode(command, tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
     monkeypatch.setattr(writing, "ROW_GROUP_IDS", 500)
 
 
@@ -80,10 +81,10 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("block_bytes", [64, reading.BLOCK_BYTES])
+@pytest.mark.parametrize("block_bytes", [64, blocks.BLOCK_BYTES])
 @pytest.mark.parametrize("name", FILES)
 def test_each_kind_of_file_gives_stocks_ids_natively(encode, name, block_bytes, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
     before = statistics()["tokens"]
     assert encode(name, FILES[name]) == (expected := stock_ids(TEXTS))
     assert statistics()["tokens"] - before >= sum(map(len, expected))
@@ -101,7 +102,7 @@ def test_documents_do_not_depend_on_where_blocks_end(encode, separator, monkeypa
     text = "".join(random.Random(0).choices(["a", "b", "é", "\n", "\n", " "], k=300))
     expected = stock_ids([piece for piece in text.split(separator) if piece.strip()])
     for block_bytes in (1, 2, 3, 7):
-        monkeypatch.setattr(reading, "BLOCK_BYTES", block_bytes)
+        monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
         content = text.replace("\n", "\r\n").encode()
         assert encode("a.txt", content, "--separator", separator.replace("\n", r"\n")) == expected
 
@@ -189,7 +190,7 @@ def test_a_bad_file_is_named_and_the_old_output_stays(command, tmp_path, name, c
 
 @pytest.mark.usefixtures("small_blocks")
 def test_a_document_past_the_limit_is_refused(command, tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_DOCUMENT_BYTES", 1000)
+    monkeypatch.setattr(blocks, "MAX_DOCUMENT_BYTES", 1000)
     (tmp_path / "a.txt").write_text("short\n" + "x" * 10_000)
     outcome = command("encode", GPT2, tmp_path / "a.txt", "-o", tmp_path / "out.npy")
     assert (outcome.status, "line 2: a document is larger" in outcome.err) == (2, True)
@@ -252,7 +253,7 @@ def test_a_terminated_run_leaves_nothing(tmp_path):
 
 def test_reading_keeps_only_a_few_blocks_ahead_of_writing(encode, monkeypatch):
     counts, leads = {"read": 0, "written": 0}, []
-    cut, id_lists = reading._Stream.cut, writing.arrow.id_lists
+    cut, id_lists = blocks.Stream.cut, writing.arrow.id_lists
 
     def counted(name, call):
         def count(*arguments):
@@ -263,8 +264,8 @@ def test_reading_keeps_only_a_few_blocks_ahead_of_writing(encode, monkeypatch):
         return count
 
     monkeypatch.setenv("FASTTOK_THREADS", "2")
-    monkeypatch.setattr(reading, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(reading._Stream, "cut", counted("read", cut))
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(blocks.Stream, "cut", counted("read", cut))
     monkeypatch.setattr(writing.arrow, "id_lists", counted("written", id_lists))
     encode("a.jsonl", GOOD * 50)
     assert counts["read"] > 200

@@ -127,7 +127,7 @@ def test_containers_of_ids():
     "ids",
     [
         *([0, bad] for bad in (-1, 2**32, 2**70, -(2**70), 1.0, "1", None, [1])),
-        *map(np.array, ([-1], [2**32], [2**63], [1.0], [True], [[1, 2]], 1, np.array([-1], np.int32))),
+        *map(np.array, ([-1], [2**32], [2**63], [1.0], [[1, 2]], 1, np.array([-1], np.int32))),
         *("ab", None, 3, {1}, {1: 1}, iter([1])),
     ],
     ids=lambda ids: type(ids).__name__,
@@ -141,6 +141,19 @@ def test_bad_ids_raise_what_stock_raises(ids):
     with pytest.raises(stock.type):
         decoder.decode_batch([[1], ids], False)
     assert_same(backend, decoder, [1, 2, 3])
+
+
+def test_an_array_of_bools_is_treated_as_stock_treats_it():
+    """Whether a bool is an index depends on the version of numpy."""
+    backend, decoder = random_pair(random.Random(0), None)
+
+    def outcome(tokenizer):
+        try:
+            return tokenizer.decode(np.array([True]), False)
+        except TypeError:
+            return TypeError
+
+    assert outcome(decoder) == outcome(backend)
 
 
 def test_the_flag_must_be_a_bool(raw_bytes):

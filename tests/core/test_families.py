@@ -11,7 +11,7 @@ from tests.support import CASES, CORPORA, FAMILIES, FULL, corpus, folder_of, sam
 from vllm_fasttok import Tokenizer
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined
-from vllm_fasttok.core.stock import load_backend
+from vllm_fasttok.core.files import load_backend
 from vllm_fasttok.core.unicode import char_class
 
 

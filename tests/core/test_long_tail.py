@@ -1,6 +1,8 @@
 """Pipelines of published tokenizers that no test family has, and those that must stay on stock."""
 
+import copy
 import logging
+import pickle
 import random
 
 import pytest
@@ -164,10 +166,20 @@ def test_clip_keeps_the_decode_that_its_class_wraps(tmp_path):
     fast = [vllm_fasttok.accelerate(stock), vllm_fasttok.AutoTokenizer.from_pretrained(tmp_path)]
     assert lean.is_native and all(map(engine_of, fast)) and not any(map(plain_decoder, fast))
     ids = stock.encode("A photo of a cat")
-    for tokenizer in lean, *fast:
+    for tokenizer in lean, pickle.loads(pickle.dumps(lean)), copy.deepcopy(lean), *fast:
         assert tokenizer.encode("A photo of a cat") == ids
         assert tokenizer.decode(ids) == stock.decode(ids)
     assert lean.decode_batch([ids]) == fast[0].batch_decode([ids]) == stock.batch_decode([ids])
+
+
+def test_an_unknown_wrapper_around_decode_is_never_dropped():
+    stock = transformers.TokenizersBackend(tokenizer_object=Tokenizer(models.BPE({"a": 0}, [])))
+    stock.backend_tokenizer.decode = lambda *args, **kwargs: "wrapped"
+    assert vllm_fasttok.accelerate(stock).decode([0]) == stock.decode([0])
+    lean = vllm_fasttok.Tokenizer(stock.backend_tokenizer)
+    assert lean.is_native and lean.decode([0]) == "wrapped"
+    with pytest.raises(pickle.PicklingError, match="wrapper around"):
+        pickle.dumps(lean)
 
 
 def test_an_unk_that_merges_leaves_only_unknown_characters_to_stock():

@@ -94,6 +94,18 @@ def test_truncation_stops_early(core, left):
     assert counted("bytes", lambda: core.engine.encode("some new words " * 700_000, options)) < 512 * 20
 
 
+def test_a_model_that_splits_special_tokens():
+    folder, text = folder_of("roberta"), "a</s>b <mask> and enough text to be kept for reuse later on"
+    expected = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True).encode(text)
+    assert expected != Tokenizer.from_pretrained(folder).encode(text)
+    loaded = Tokenizer.from_pretrained(folder, split_special_tokens=True)
+    for core in loaded, pickle.loads(pickle.dumps(loaded)):
+        assert core.is_native and core.encode(text) == core.encode(text, reuse=True) == expected
+        assert core.encode(text, add_special_tokens=False) == expected[1:-1]
+        assert core.encode_batch([text]).tolist() == [expected]
+        assert core.encode_utf8(text.encode(), np.array([0, len(text)])).tolist() == [expected]
+
+
 def test_bad_files_are_named(tmp_path):
     path = tmp_path / "tokenizer.json"
     with pytest.raises(FileNotFoundError, match=r"tokenizer\.json"):

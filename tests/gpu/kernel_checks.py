@@ -52,6 +52,14 @@ def real(request):
     return backend, Tokenizer(backend)
 
 
+def test_a_backend_that_splits_special_tokens():
+    backend, texts = stock_backend("gpt2"), ["a<|endoftext|>b"]
+    backend.encode_special_tokens = True
+    tokenizer, (expected,) = Tokenizer(backend), stock_ids(backend, texts)
+    assert len(expected) > 3 and tokenizer.encode_batch(texts, device="cuda").tolist() == [expected]
+    assert encode_tensors(tokenizer, texts)[0].tolist() == expected
+
+
 def test_cases_and_samples(real):
     backend, tokenizer = real
     texts = CASES + [text[:4000] for text in sample_texts(150_000)]

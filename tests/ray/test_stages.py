@@ -50,10 +50,11 @@ def ids_in(table):
 
 def forbid_python_lists(monkeypatch, model):
     """From here on, only the engine's buffer calls can answer."""
-    from vllm_fasttok.hf.loading import _accelerated_class
+    from vllm_fasttok.hf.classes import accelerated_class
+    from vllm_fasttok.hf.loading import Outer
 
     for name in ("__call__", "decode"):
-        monkeypatch.setattr(_accelerated_class(type(stock(model))), name, None, raising=False)
+        monkeypatch.setattr(accelerated_class(type(stock(model)), Outer), name, None, raising=False)
 
 
 @pytest.mark.parametrize("family", available("gpt2", "llama2", "t5", "bert-uncased"))

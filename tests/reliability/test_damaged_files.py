@@ -3,18 +3,44 @@
 import json
 
 import pytest
+import tiktoken
 import tokenizers
+from tiktoken_ext.openai_public import r50k_pat_str
 from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers
 
-from vllm_fasttok import Tokenizer
+from vllm_fasttok import AutoTokenizer, Tokenizer
 
 
 @pytest.mark.parametrize("merge", [["a", "中"], "a 中"])
 def test_a_merge_that_would_abort_stock_is_an_error(tmp_path, merge):
     model = {"type": "BPE", "vocab": {"a": 0, "中": 1}, "merges": [merge], "continuing_subword_prefix": "##"}
-    (path := tmp_path / "broken.json").write_text(json.dumps({"model": model}))
-    with pytest.raises(ValueError, match=r"broken\.json.*lacks the prefix '##'"):
-        Tokenizer.from_file(path)
+    (path := tmp_path / "tokenizer.json").write_text(json.dumps({"added_tokens": [], "model": model}))
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    for load, name in (
+        (Tokenizer.from_file, path),
+        (Tokenizer.from_pretrained, tmp_path),
+        (AutoTokenizer.from_pretrained, tmp_path),
+    ):
+        with pytest.raises(ValueError, match=r"tokenizer\.json.*lacks the prefix '##'"):
+            load(name)
+
+
+def test_a_file_on_which_stock_panics_is_named(tmp_path):
+    model = {"type": "BPE", "vocab": {"a": 0}, "merges": [["a", "a"]], "continuing_subword_prefix": "##"}
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"added_tokens": [], "model": model}))
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    with pytest.raises(ValueError, match=r"tokenizer\.json is malformed"):
+        AutoTokenizer.from_pretrained(tmp_path)
+
+
+def test_ranks_past_the_limit_on_ids_stay_on_tiktoken():
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    encoding = tiktoken.Encoding(
+        "wide", pat_str=r50k_pat_str, mergeable_ranks=ranks, special_tokens={"<s>": 2**31}
+    )
+    tokenizer = Tokenizer.from_tiktoken(encoding)
+    assert "ids of" in tokenizer.describe()
+    assert tokenizer.encode("a<s>") == encoding.encode("a<s>", allowed_special="all")
 
 
 def test_a_vocabulary_with_unused_ids_is_native():

@@ -1,4 +1,4 @@
-"""Threads, fork, spawn, DataLoader workers, Ctrl-C and exit, through the lean API."""
+"""Threads, fork, spawn, DataLoader workers, Ctrl-C and exit."""
 
 import multiprocessing
 import os
@@ -14,8 +14,9 @@ import pytest
 from tests.core.parity import threads
 from tests.reliability.processes import native
 from tests.support import folder_of, sample_texts, stock_backend
-from vllm_fasttok import Tokenizer
+from vllm_fasttok import AutoTokenizer, Tokenizer
 from vllm_fasttok.core.engine import statistics
+from vllm_fasttok.hf import engine_of, fallbacks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -119,6 +120,18 @@ def test_data_loader_workers(job, method):
     assert [ids for batch in loader for ids in batch.tolist()] == expected
 
 
+@contextmanager
+def interrupted():
+    """Expects a Ctrl-C. The timer counts CPU time, so it comes early however busy the machine is."""
+    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_PROF, 0.01)
+            yield
+    finally:
+        signal.signal(signal.SIGPROF, previous)
+
+
 @pytest.mark.parametrize("thread_count", [1, 3])
 @pytest.mark.parametrize("shape", ["batch", "one text", "one text without cuts"])
 def test_ctrl_c_stops_a_long_job(job, shape, thread_count):
@@ -126,14 +139,31 @@ def test_ctrl_c_stops_a_long_job(job, shape, thread_count):
     text = "1234 5678 " if shape == "one text without cuts" else "some words"
     texts = [text * 1000] * (size // 10_000) if shape == "batch" else [text * (size // 10)]
     before = statistics()["words"]
-    # The timer counts CPU time, so the signal comes early in the job however busy the machine is.
-    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
-    with threads(thread_count), pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_PROF, 0.01)
+    with threads(thread_count), interrupted():
         tokenizer.encode_batch(texts)
-    signal.signal(signal.SIGPROF, previous)
     assert 0 < statistics()["words"] - before < size / 10 / 2
     check_every_call(*job)
+
+
+@pytest.mark.parametrize("words", [1, 8])  # eight are shared out among the threads
+@pytest.mark.parametrize(("family", "unit"), [("gpt2", "a"), ("gpt2", "qzj"), ("t5", "a")])
+def test_ctrl_c_stops_inside_a_word(family, unit, words):
+    tokenizer, texts = native(family), [unit * (10_000_000 // len(unit))] * words
+    before = statistics()["words"]
+    with threads(3), interrupted():
+        tokenizer.encode_batch(texts)
+    assert statistics()["words"] - before < min(words, 3)  # each helper may finish one before it hears
+    assert tokenizer.encode("a word") == stock_backend(family).encode("a word").ids
+
+
+def test_ctrl_c_through_transformers(job):
+    tokenizer, texts = AutoTokenizer.from_pretrained(folder_of("roberta")), ["some words" * 1000] * 10_000
+    assert engine_of(tokenizer)
+    before, on_stock = statistics()["words"], fallbacks()
+    with interrupted():
+        tokenizer(texts)
+    assert 0 < statistics()["words"] - before < 5_000_000 and fallbacks() == on_stock
+    assert tokenizer(job[1]).input_ids == job[2]
 
 
 EXIT_WHILE_BUSY = """

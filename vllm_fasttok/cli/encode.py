@@ -11,7 +11,8 @@ from tqdm import tqdm
 from vllm_fasttok import arrow, settings
 from vllm_fasttok.cli import model
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.cli.reading import Block, read_blocks, total_bytes
+from vllm_fasttok.cli.reading import read_blocks, total_bytes
+from vllm_fasttok.cli.reading.blocks import Block
 from vllm_fasttok.cli.writing import open_output, output_paths
 from vllm_fasttok.core.batch import Batch
 

@@ -4,7 +4,8 @@ import tokenizers
 
 from vllm_fasttok import settings
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.core.tokenizer import Tokenizer, load_backend
+from vllm_fasttok.core.files import load_backend
+from vllm_fasttok.core.tokenizer import Tokenizer
 
 
 def load(model: str) -> tuple[Tokenizer, tokenizers.Tokenizer]:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+Text = TypeVar("Text", str, str | None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,3 +41,10 @@ class Batch:
 
     def tolist(self) -> list[list[int]]:
         return [row.tolist() for row in self]
+
+
+def hold_texts(texts: Sequence[Text]) -> tuple[Text, ...]:
+    """A batch's input, in a form that no one can change while the core reads it."""
+    if isinstance(texts, str):
+        raise TypeError("a batch must be a sequence of texts, not one str")
+    return tuple(texts)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.batch import Batch
+from vllm_fasttok.core.batch import Batch, hold_texts
 from vllm_fasttok.core.binding import address, build, ffi, lib, simd
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.decoder import Decoder
@@ -68,9 +68,7 @@ class Engine:
 
 
 def _rows(texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None) -> tuple[Any, ...]:
-    if isinstance(texts, str):
-        raise TypeError("a batch must be a sequence of texts, not one str")
-    firsts, seconds = tuple(texts), () if pairs is None else tuple(pairs)
+    firsts, seconds = hold_texts(texts), () if pairs is None else hold_texts(pairs)
     if pairs is not None and len(firsts) != len(seconds):
         raise ValueError(f"the batch has {len(firsts)} texts but {len(seconds)} pairs")
     return firsts, options, seconds

@@ -1,13 +1,12 @@
 """Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
 
 import hashlib
-import json
 from typing import Any
 from weakref import WeakValueDictionary
 
 import tokenizers
-from tokenizers.models import Unigram
 
+from vllm_fasttok.core.backends import restore_backend
 from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
@@ -36,7 +35,7 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
         serialized = backend.to_str().encode()
     except Exception as error:  # tokenizers raises no narrower type
         raise Unsupported("a stage that is written in Python") from error
-    if getattr(backend.model, "alpha", None):  # not in the JSON
+    if getattr(backend.model, "alpha", None) is not None:  # not in the JSON
         raise Unsupported("Unigram sampling")
     try:
         return _shared_engine(serialized, backend)
@@ -61,11 +60,6 @@ def _shared_engine(serialized: bytes, backend: tokenizers.Tokenizer) -> Engine:
     return engine
 
 
-def has_own_decode(backend: tokenizers.Tokenizer) -> bool:
-    """Whether its decode is wrapped, as CLIP's class does. An engine decodes by the pipeline alone."""
-    return "decode" in vars(backend)
-
-
 def load_tiktoken_engine(encoding: Any) -> Engine:
     spec, tokens, special_ids = compile_ranks(encoding)
     engine = Engine(spec, Decoder.from_bytes(tokens, special_ids), "tiktoken ranks")
@@ -74,25 +68,6 @@ def load_tiktoken_engine(encoding: Any) -> Engine:
         _require_same(engine.encode(text, Options()), ids)
         _require_same(engine.decode(ids, False), encoding.decode(ids))
     return engine
-
-
-def restore_backend(serialized: str) -> tokenizers.Tokenizer:
-    """The backend that wrote this JSON, without its padding and truncation."""
-    backend = tokenizers.Tokenizer.from_str(serialized)
-    if isinstance(backend.model, Unigram):
-        backend.model = exact_unigram(json.loads(serialized)["model"])
-    return strip_settings(backend)
-
-
-def exact_unigram(model: dict[str, Any]) -> Unigram:
-    """tokenizers' JSON parser misses some scores by one bit, which breaks ties between splits otherwise."""
-    return Unigram(list(map(tuple, model["vocab"])), model["unk_id"], model["byte_fallback"])
-
-
-def strip_settings(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
-    backend.no_padding()
-    backend.no_truncation()
-    return backend
 
 
 def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Engine:

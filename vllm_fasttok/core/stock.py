@@ -1,39 +1,40 @@
 """The stock libraries behind one small interface, for what the core leaves to them."""
 
-import json
-import re
+import pickle
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import tokenizers
 
+from vllm_fasttok.core.backends import decode_wrapper, has_own_decode, restore_backend
 from vllm_fasttok.core.engine import Engine
-from vllm_fasttok.core.loading import (
-    has_own_decode,
-    load_engine,
-    load_tiktoken_engine,
-    restore_backend,
-    strip_settings,
-)
+from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine
 
 
 class StockBackend:
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         self._backend = backend
+        self.has_own_decode = has_own_decode(backend)
+        self.splits_special_tokens: bool = backend.encode_special_tokens
 
-    def __getstate__(self) -> str:
-        serialized: str = self._backend.to_str()
-        return serialized
+    def __getstate__(self) -> dict[str, Any]:
+        try:
+            wrap = decode_wrapper(self._backend)
+        except Unsupported as reason:
+            raise pickle.PicklingError(f"the tokenizer has {reason}") from None
+        return {"json": self._backend.to_str(), "wrap": wrap, "split": self.splits_special_tokens}
 
-    def __setstate__(self, serialized: str) -> None:
-        self._backend = restore_backend(serialized)
+    def __setstate__(self, state: dict[str, Any] | str) -> None:
+        state = {"json": state} if isinstance(state, str) else state  # as 0.1.0 stored it
+        backend = restore_backend(state["json"])
+        backend.encode_special_tokens = state.get("split", False)
+        if wrap := state.get("wrap"):
+            wrap(backend)
+        StockBackend.__init__(self, backend)
 
     def compile(self) -> Engine:
         return load_engine(self._backend)
-
-    def has_own_decode(self) -> bool:
-        return has_own_decode(self._backend)
 
     def encode(self, texts: Sequence[str], add_special_tokens: bool) -> list[list[int]]:
         for text in texts:
@@ -48,6 +49,8 @@ class StockBackend:
 
 
 class StockTiktoken:
+    has_own_decode = splits_special_tokens = False
+
     def __init__(self, encoding: Any) -> None:
         self._encoding = encoding
 
@@ -61,48 +64,3 @@ class StockTiktoken:
         skipped = set(self._encoding._special_tokens.values()) if skip_special_tokens else ()
         text: str = self._encoding.decode([id_ for id_ in ids if id_ not in skipped])
         return text
-
-
-def read_file(path: str | Path) -> tokenizers.Tokenizer:
-    """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
-    try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        _check_subword_prefix(text)
-        backend = tokenizers.Tokenizer.from_str(text)
-    except (OSError, KeyboardInterrupt, MemoryError):
-        raise
-    except BaseException as error:  # tokenizers raises a plain Exception, or a panic that is not even that
-        raise ValueError(f"{path} is not a valid tokenizer file: {error}") from error
-    return strip_settings(backend)
-
-
-def _check_subword_prefix(text: str) -> None:
-    """tokenizers takes the prefix's length off each merge unseen, and aborts the process if that splits a
-    character."""
-    if not re.search(r'"continuing_subword_prefix"\s*:\s*"[^"]', text):
-        return
-    model = json.loads(text)["model"]
-    if model.get("type", "BPE") == "BPE" and (prefix := model.get("continuing_subword_prefix")):
-        for merge in model.get("merges", ()):
-            right = merge.split(" ")[-1] if isinstance(merge, str) else merge[-1]
-            if b"\x80" <= right.encode()[len(prefix.encode()) :] < b"\xc0":
-                raise ValueError(f"the merge {merge!r} lacks the prefix {prefix!r}")
-
-
-def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenizer:
-    """The pipeline of a tokenizer.json, or of a hub name or folder as transformers configures it."""
-    if Path(name_or_path).suffix == ".json" or Path(name_or_path).is_file():
-        return read_file(name_or_path)
-    from transformers import AutoTokenizer
-
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name_or_path, **kwargs)
-    except OSError:
-        raise
-    except Exception as error:
-        raise ValueError(f"the tokenizer files of {name_or_path} cannot be loaded: {error!r}") from error
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise ValueError(
-            f"{name_or_path} loads as {type(tokenizer).__name__}, which has no tokenizers pipeline"
-        )
-    return strip_settings(tokenizer.backend_tokenizer)

@@ -12,17 +12,15 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from vllm_fasttok.core.batch import Batch
+from vllm_fasttok.core.batch import Batch, hold_texts
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined, Unsupported
-from vllm_fasttok.core.stock import StockBackend, StockTiktoken, load_backend, read_file
+from vllm_fasttok.core.files import load_backend, read_file
+from vllm_fasttok.core.stock import StockBackend, StockTiktoken
 from vllm_fasttok.core.stream import DecodeStream
-
-__all__ = ["Tokenizer", "load_backend"]
 
 logger = logging.getLogger("vllm_fasttok")
 
-_WITH_TEMPLATE, _WITHOUT_TEMPLATE = Options(), Options(add_special_tokens=False)
 _FOR_STOCK = (Declined, TypeError)  # stock raises its own error for bad text, or mends it as tiktoken does
 
 
@@ -33,7 +31,10 @@ class Tokenizer:
         """Takes over a tokenizers.Tokenizer that has no padding or truncation."""
         self._stock = StockBackend(stock) if isinstance(stock, tokenizers.Tokenizer) else stock
         self.engine: Engine | None = None
-        self._decodes_on_stock = isinstance(self._stock, StockBackend) and self._stock.has_own_decode()
+        self._decodes_on_stock = self._stock.has_own_decode
+        self._with_template, self._without_template = (
+            Options(flag, self._stock.splits_special_tokens) for flag in (True, False)
+        )
         try:
             self.engine = self._stock.compile()
         except Unsupported as reason:
@@ -63,6 +64,10 @@ class Tokenizer:
         """The stages and the instruction set, or what keeps the pipeline on stock."""
         return self.engine.describe() if self.engine else self._why_stock
 
+    def options(self, add_special_tokens: bool) -> Options:
+        """What makes the engine encode as this tokenizer does."""
+        return self._with_template if add_special_tokens else self._without_template
+
     def encode(
         self,
         text: str,
@@ -73,10 +78,11 @@ class Tokenizer:
     ) -> list[int]:
         """With `reuse`, chat turns seen before are not encoded again. A call with a `cache_salt` shares them
         only with that salt, and leaves no other trace."""
+        options = self._with_template if add_special_tokens else self._without_template
         if reuse or cache_salt is not None:
-            options = Options(add_special_tokens, reuse=reuse, cache_salt=cache_salt)
-        else:
-            options = _WITH_TEMPLATE if add_special_tokens else _WITHOUT_TEMPLATE
+            options = Options(
+                add_special_tokens, options.split_special_tokens, reuse=reuse, cache_salt=cache_salt
+            )
         if self.engine is not None:
             try:
                 return self.engine.encode(text, options)
@@ -88,12 +94,10 @@ class Tokenizer:
     def encode_batch(
         self, texts: Sequence[str], add_special_tokens: bool = True, device: str = "cpu"
     ) -> Batch:
-        if isinstance(texts, str):
-            raise TypeError("a batch must be a sequence of texts, not one str")
-        texts = tuple(texts)
+        texts = hold_texts(texts)
         if (engine := self.engine if device == "cpu" else self._engine_on(device)) is not None:
             try:
-                return engine.encode_batch(texts, Options(add_special_tokens))
+                return engine.encode_batch(texts, self.options(add_special_tokens))
             except _FOR_STOCK:
                 pass
         return Batch.of(self._stock.encode(texts, add_special_tokens))
@@ -104,7 +108,7 @@ class Tokenizer:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
         if (engine := self.engine if device == "cpu" else self._engine_on(device)) is not None:
             try:
-                return engine.encode_utf8(data, offsets, Options(add_special_tokens))
+                return engine.encode_utf8(data, offsets, self.options(add_special_tokens))
             except Declined:
                 pass
         view = memoryview(data)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from vllm_fasttok.core.engine import Options
 from vllm_fasttok.gpu.encoder import Encoder, encoder_for
 
 if TYPE_CHECKING:
@@ -20,6 +19,4 @@ def encode_tensors(
     tokenizer: Tokenizer, texts: Sequence[str], add_special_tokens: bool = True, device: str = "cuda"
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The flat int32 ids and the int64 offsets of the rows, left on the device for the current stream."""
-    if isinstance(texts, str):
-        raise TypeError("a batch must be a sequence of texts, not one str")
-    return encoder_for(tokenizer, device).encode_tensors(texts, Options(add_special_tokens))
+    return encoder_for(tokenizer, device).encode_tensors(texts, tokenizer.options(add_special_tokens))

@@ -15,8 +15,8 @@ import triton
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.batch import Batch
-from vllm_fasttok.core.binding import ffi, lib
+from vllm_fasttok.core.batch import Batch, hold_texts
+from vllm_fasttok.core.binding import ffi
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.gpu.lanes import INTERPRETED_SIZES, Pool, Sink, Sizes
@@ -32,11 +32,10 @@ _PROBES = (
     "这是一个没有标点而且比较长的句子用来检查最宽的队列",
 )
 _INTERPRETED = triton.knobs.runtime.interpret  # as it was when the kernels were defined
-_TEXT = np.dtype([("units", np.uintp), ("length", np.uintp), ("encoding", np.intc)], align=True)  # ft_text
 
 
 class Encoder:
-    """Of the options it reads only add_special_tokens. Any thread may use it."""
+    """Of the options it reads only the two on special tokens. Any thread may use it."""
 
     def __init__(self, engine: Engine, pool: Pool) -> None:
         self._model, self._pool = engine.model, pool
@@ -51,15 +50,15 @@ class Encoder:
     # The texts are read in place, so each call holds on to them until it ends.
 
     def encode_batch(self, texts: Sequence[str], options: Options) -> Batch:
-        held = tuple(texts)
+        held = hold_texts(texts)
         return self._to_host(_glue.read_texts(held), options)
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
         held = np.frombuffer(data, np.uint8)
-        return self._to_host(_read_utf8(held, np.asarray(offsets, np.int64)), options)
+        return self._to_host(_glue.read_slices(held, np.ascontiguousarray(offsets, np.int64)), options)
 
     def encode_tensors(self, texts: Sequence[str], options: Options) -> tuple[torch.Tensor, torch.Tensor]:
-        held = tuple(texts)
+        held = hold_texts(texts)
         return self._to_device(_glue.read_texts(held), options)
 
     def _to_host(self, texts: Any, options: Options) -> Batch:
@@ -95,7 +94,8 @@ class Encoder:
 
     def _run(self, texts: Any, options: Options, sink: Sink) -> None:
         rows = ffi.from_buffer("ft_text[]", texts)
-        batch = ffi.new("ft_export *", [rows, len(rows), bool(options.add_special_tokens)])
+        flags = bool(options.add_special_tokens), bool(options.split_special_tokens)
+        batch = ffi.new("ft_export *", [rows, len(rows), *flags])
         self._pool.run(self._model, self._tables, batch, sink, self.words)
 
     def _probe(self, engine: Engine, words: list[str]) -> None:
@@ -143,14 +143,3 @@ def _find_device(name: str) -> torch.device:
     if index >= torch.cuda.device_count():
         raise RuntimeError(f"device={name!r} does not exist: torch finds {torch.cuda.device_count()} GPU(s)")
     return torch.device("cuda", index)
-
-
-def _read_utf8(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> NDArray[np.void]:
-    """An ft_text for each row."""
-    starts, ends = offsets[:-1], offsets[1:]
-    if len(bad := np.flatnonzero((starts < 0) | (starts > ends) | (ends > len(data)))):
-        raise ValueError(f"the offsets of row {bad[0]} are outside the data or out of order")
-    texts = np.empty(len(starts), _TEXT)
-    texts["units"] = starts + data.__array_interface__["data"][0]
-    texts["length"], texts["encoding"] = ends - starts, lib.FT_UTF8
-    return texts

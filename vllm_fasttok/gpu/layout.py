@@ -38,9 +38,7 @@ class Buffers(NamedTuple):
 class Tables(NamedTuple):
     """A model on the device."""
 
-    parameters: (
-        torch.Tensor
-    )  # the pair hash's multiplier, bucket_shift and slot_count; the mask of lone_slots
+    parameters: torch.Tensor  # the pair hash's multiplier, bucket_shift and slot_count; lone_slots' mask
     slots: torch.Tensor
     pilots: torch.Tensor
     byte_symbols: torch.Tensor  # 256 for a word's inner bytes, then 256 for its last

@@ -32,12 +32,11 @@ def lone_tokens(model: Any) -> dict[bytes, int]:
 def upload_tables(table: Any, lone: dict[bytes, int], device: torch.device) -> Tables:
     lone_slots, lone_symbols = _hash_words(list(lone), table.symbol_count)
     parameters = [table.multiplier, table.bucket_shift, table.slot_count, len(lone_slots) - 1]
+    pilots = _array(table.pilots, 1 << (64 - table.bucket_shift), np.uint32)
     arrays = {
         "parameters": np.array(parameters, np.uint64),
         "slots": _array(table.slots, table.slot_count, np.uint64),
-        "pilots": _array(table.pilots, 1 << (64 - table.bucket_shift), np.uint32).astype(
-            np.uint16
-        ),  # no filter
+        "pilots": pilots.astype(np.uint16),  # without their filters
         "byte_symbols": np.array([*table.byte_symbols[0:256], *table.last_symbols[0:256]], np.int32),
         "ids": np.append(
             _array(table.ids, table.symbol_count, np.int32), np.fromiter(lone.values(), np.int32)

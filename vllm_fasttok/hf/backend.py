@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import tokenizers
 from tokenizers import Tokenizer
 from tokenizers.models import BPE, Model, Unigram, WordLevel, WordPiece
+from transformers import TokenizersBackend
 
+from vllm_fasttok.core.backends import decode_wrapper, exact_unigram
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
-from vllm_fasttok.core.loading import exact_unigram
 
 STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 Stages = tuple[bytes, ...]  # the JSON of each of STAGES
@@ -120,6 +121,8 @@ def copy_backend(backend: Tokenizer) -> Tokenizer:
     twin = assemble(copy_model(model, read_options(model)), stages, read_added_tokens(backend))
     twin.add_tokens([*backend.get_added_tokens_decoder().values()])  # any that are special by history alone
     Settings(backend.truncation, backend.padding, backend.encode_special_tokens).apply(twin)
+    if wrap := decode_wrapper(backend):
+        wrap(twin)
     return twin
 
 
@@ -138,3 +141,13 @@ class Settings(NamedTuple):
             backend.enable_padding(**padding) if padding else backend.no_padding()
         if backend.encode_special_tokens != split_special_tokens:
             backend.encode_special_tokens = split_special_tokens
+
+
+def backend_of(tokenizer: Any) -> Tokenizer:
+    backend = vars(tokenizer).get("_tokenizer") if isinstance(tokenizer, TokenizersBackend) else None
+    if not isinstance(backend, Tokenizer):
+        raise Unsupported(f"{type(tokenizer).__name__} is not backed by the tokenizers library")
+    if any("_tokenizer" in vars(kind) for kind in type(tokenizer).__mro__ if kind is not TokenizersBackend):
+        raise Unsupported("a class that keeps its backend in its own way")  # edits would go unseen
+    read_stages(backend)
+    return backend

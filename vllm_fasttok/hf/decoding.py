@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from transformers import TokenizersBackend
 
+from vllm_fasttok.core.backends import has_own_decode
 from vllm_fasttok.core.errors import Declined
-from vllm_fasttok.core.loading import has_own_decode
 from vllm_fasttok.hf.handles import WatchedBackend
 from vllm_fasttok.hf.pipeline import pipeline_of
 from vllm_fasttok.hf.report import count_fallback

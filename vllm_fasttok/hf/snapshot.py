@@ -4,18 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokenizers import Encoding
-from tokenizers.models import BPE, Model, Unigram
+from tokenizers.models import BPE, Model
 
 from vllm_fasttok.core.compile.added import AddedToken
-from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.loading import load_engine
 from vllm_fasttok.hf.backend import Settings, Stages, assemble, copy_model, read_options
 
 
 class Snapshot:
     def __init__(self, model: Model, stages: Stages, added: list[AddedToken]) -> None:
-        if type(model) is Unigram and model.alpha is not None:
-            raise Unsupported("Unigram sampling")
         self._twin = assemble(model, stages, added)
         self._options = read_options(model)
         self.engine = load_engine(self._twin)

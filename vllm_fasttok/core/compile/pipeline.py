@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile import bpe
 from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
 from vllm_fasttok.core.compile.cuts import cut_traits
+from vllm_fasttok.core.compile.ids import check_id_count, tokens_by_id
 from vllm_fasttok.core.compile.normalizers import compile_normalizers
 from vllm_fasttok.core.compile.pre_tokenizers import compile_pre_tokenizers
 from vllm_fasttok.core.compile.spaces import keep_spaces
@@ -80,7 +80,7 @@ def compile_pipeline(config: Json, added: list[AddedToken], normalize: Callable[
     spelled = spell(strings)
     template_ids = [item["id"] for name in ("single", "pair") for item in spec[name]["items"]]
     spec["id_count"] = id_count = 1 + max(len(tokens) - 1, *(token.id for token in added), *template_ids, 0)
-    _check_id_count(id_count)
+    check_id_count(id_count)
     spec["widths"] = _widths(model, strings, spell, spelled, id_count)
     spec |= compile_trimming(processors, strings, id_count)
     spec |= _word_model(model, spelled, spell, byte_level)
@@ -95,20 +95,10 @@ def _names(steps: list[Json]) -> str:
     return " > ".join(step["type"] for step in steps) or "none"
 
 
-def _check_id_count(count: int) -> None:
-    if count > lib.FT_MAX_IDS:
-        raise Unsupported(f"ids of {lib.FT_MAX_IDS} or more")
-
-
 def _tokens_by_id(model: Json) -> list[Any]:
     if model["type"] == "Unigram":
         return [token for token, _ in model["vocab"]]
-    vocab = model["vocab"]
-    count = max(vocab.values(), default=-1) + 1
-    _check_id_count(count)
-    if count == len(vocab):  # tokenizers writes them in the order of their ids
-        return list(vocab)
-    return list(map(dict(zip(vocab.values(), vocab, strict=True)).get, range(count)))
+    return tokens_by_id(model["vocab"])
 
 
 def _word_model(model: Json, tokens: Spec, spell: Callable[[Strings], Spec], byte_level: bool) -> Spec:

@@ -10,6 +10,7 @@ from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, comp
 from vllm_fasttok.core.compile.char_classes import unknown_pattern
 from vllm_fasttok.core.compile.cuts import cut_traits
 from vllm_fasttok.core.compile.grammars import parse_grammar
+from vllm_fasttok.core.compile.ids import tokens_by_id
 from vllm_fasttok.core.compile.stages import pack_stages
 from vllm_fasttok.core.compile.strings import Spec, pack_bytes
 from vllm_fasttok.core.compile.templates import compile_templates
@@ -33,7 +34,7 @@ def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
     added = [AddedToken(id_, text, text, special=True) for text, id_ in specials.items()]
 
     id_count = encoding.max_token_value + 1
-    tokens = list(map(dict(zip(ranks.values(), ranks, strict=True)).get, range(id_count)))
+    tokens = tokens_by_id(ranks, id_count)
     spelled = pack_bytes([token or b"" for token in tokens])
     spec = {
         "traits": added_token_traits() | cut_traits(added, [], str, stages),

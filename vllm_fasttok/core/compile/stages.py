@@ -22,9 +22,7 @@ class Stage:
     planes: Sequence[CharSet] = ()
     choices: Sequence[Choice] = ()
     bytewise: bool = False
-    exchange: dict[int, int] = field(
-        default_factory=dict
-    )  # characters that the text has in each other's place
+    exchange: dict[int, int] = field(default_factory=dict)  # characters that have changed places in the text
 
     def spec(self) -> Spec:
         """Its ft_split_spec, but for the planes."""

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from vllm_fasttok.core._cffi import lib
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.char_classes import overlap, set_of
 from vllm_fasttok.core.compile.normalizers.stage import (
     Cut,

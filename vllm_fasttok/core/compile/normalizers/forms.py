@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from vllm_fasttok.core._cffi import lib
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.normalizers import hangul
 from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, codes_of, key_fields, rewriting_spec
 from vllm_fasttok.core.compile.strings import Spec

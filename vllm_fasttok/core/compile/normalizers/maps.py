@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vllm_fasttok.core._cffi import lib
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap
 from vllm_fasttok.core.compile.normalizers import hangul
 from vllm_fasttok.core.compile.normalizers.forms import form

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from vllm_fasttok.core._cffi import lib
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.char_classes import CharSet, overlap, parse_class, set_of
 from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, add_bits, new_entries, step_spec
 from vllm_fasttok.core.compile.regex import TEXT_STARTS

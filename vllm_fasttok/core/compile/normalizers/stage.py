@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vllm_fasttok.core._cffi import lib
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.char_classes import CharSet, overlap
 from vllm_fasttok.core.compile.normalizers import hangul
 from vllm_fasttok.core.compile.strings import Spec, Strings

@@ -1,0 +1,101 @@
+"""Has the stock libraries load a tokenizer, and names the file when they cannot."""
+
+import json
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+
+from vllm_fasttok.core.backends import strip_settings
+
+_PIPELINE_FILE = "tokenizer.json"
+_JSON_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", _PIPELINE_FILE)
+_NO_FAULT_OF_A_FILE = (OSError, ImportError, MemoryError, KeyboardInterrupt, SystemExit)
+
+
+def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenizer:
+    """The pipeline of a tokenizer.json, or of a hub name or folder as transformers configures it."""
+    if Path(name_or_path).suffix == ".json" or Path(name_or_path).is_file():
+        return read_file(name_or_path)
+    tokenizer = _explaining(
+        f"the tokenizer files of {name_or_path} cannot be loaded",
+        lambda: load_pretrained(name_or_path, **kwargs),
+    )
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ValueError(
+            f"{name_or_path} loads as {type(tokenizer).__name__}, which has no tokenizers pipeline"
+        )
+    return strip_settings(tokenizer.backend_tokenizer)
+
+
+def read_file(path: str | Path) -> tokenizers.Tokenizer:
+    """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
+
+    def read() -> tokenizers.Tokenizer:
+        text = Path(path).read_text(encoding="utf-8-sig")
+        _check_subword_prefix(text)
+        return tokenizers.Tokenizer.from_str(text)
+
+    return strip_settings(_explaining(f"{path} is not a valid tokenizer file", read))
+
+
+def load_pretrained(name: Any, *inputs: Any, **kwargs: Any) -> Any:
+    """transformers' AutoTokenizer.from_pretrained."""
+    from transformers import AutoTokenizer
+
+    if found := _find_local_file(name, _PIPELINE_FILE, kwargs):
+        _explaining(f"{found} is malformed", lambda: _check_subword_prefix(found.read_text(encoding="utf-8")))
+    try:
+        return AutoTokenizer.from_pretrained(name, *inputs, **kwargs)
+    except _NO_FAULT_OF_A_FILE:
+        raise
+    except BaseException as error:  # stock's error for a bad file does not say which
+        paths = {file: _find_local_file(name, file, kwargs) for file in _JSON_FILES}
+        for path in filter(None, paths.values()):
+            _explaining(f"{path} is malformed", partial(_parse, path))
+        if not paths[_PIPELINE_FILE] and "Couldn't instantiate the backend tokenizer" in str(error):
+            raise ValueError(f"{name} has no {_PIPELINE_FILE}. {error}") from error
+        raise
+
+
+def _explaining(fault: str, load: Callable[[], Any]) -> Any:
+    try:
+        return load()
+    except _NO_FAULT_OF_A_FILE:
+        raise
+    except BaseException as error:  # tokenizers raises a plain Exception, or a panic that is not even that
+        raise ValueError(f"{fault}: {error}") from error
+
+
+def _find_local_file(name: Any, file: str, kwargs: dict[str, Any]) -> Path | None:
+    """In the folder, or in the hub's cache."""
+    from transformers.utils import cached_file
+
+    place = {key: kwargs[key] for key in ("cache_dir", "revision", "subfolder") if key in kwargs}
+    try:
+        path = cached_file(name, file, local_files_only=True, **place)
+    except (OSError, ValueError):
+        return None
+    return Path(path) if path else None
+
+
+def _parse(path: Path) -> None:
+    json.loads(path.read_text(encoding="utf-8"))
+    if path.name == _PIPELINE_FILE:
+        tokenizers.Tokenizer.from_file(str(path))
+
+
+def _check_subword_prefix(text: str) -> None:
+    """tokenizers takes the prefix's length off each merge unseen, and aborts the process if that splits a
+    character."""
+    if not re.search(r'"continuing_subword_prefix"\s*:\s*"[^"]', text) or '"merges"' not in text:
+        return
+    model = json.loads(text)["model"]
+    if model.get("type", "BPE") == "BPE" and (prefix := model.get("continuing_subword_prefix")):
+        for merge in model.get("merges", ()):
+            right = merge.split(" ")[-1] if isinstance(merge, str) else merge[-1]
+            if b"\x80" <= right.encode()[len(prefix.encode()) :] < b"\xc0":
+                raise ValueError(f"the merge {merge!r} lacks the prefix {prefix!r}")
