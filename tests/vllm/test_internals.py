@@ -13,12 +13,14 @@ from transformers import AutoTokenizer
 from transformers.utils import chat_template_utils
 from vllm.entrypoints.pooling.scoring import io_processor
 from vllm.renderers import BaseRenderer
+from vllm.renderers.hf import HfRenderer
 
 from tests.support import CASES, available, folder_of
 from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, new_words, outcome
 from tests.vllm.servers import CHAT_MODEL, RERANKER
 from tests.vllm.workloads import prose
 from vllm_fasttok.vllm import compat, templates
+from vllm_fasttok.vllm.scoring import accelerate_scoring
 
 
 @pytest.mark.parametrize("family", available("bert-uncased", "xlm-roberta", "roberta", "qwen3"))
@@ -66,9 +68,10 @@ def test_the_sandbox_allows_and_refuses_what_it_did(template):
     assert "getattr" in vars(chat_template_utils._compile_jinja_template(template).environment)
 
 
-@pytest.mark.skipif(not hasattr(chat_template_utils, "_plain_template_data"), reason="an older transformers")
 @pytest.mark.parametrize("name", ["_message_objects_to_dicts", "_plain_template_data"])
 def test_messages_are_rebuilt_as_transformers_rebuilds_them(name, monkeypatch):
+    if not hasattr(chat_template_utils, name):
+        pytest.skip("an older transformers")
     assert templates.prepare_hosts()
     rich = [
         np.str_("a"),
@@ -102,8 +105,6 @@ def test_a_slow_template_times_out_as_on_stock(monkeypatch):
 def test_no_shortcut_is_off_in_a_supported_version():
     import vllm.entrypoints.llm  # noqa: F401
 
-    from vllm_fasttok.vllm.scoring import accelerate_scoring
-
     with logged() as lines:
         build(CHAT_MODEL, "fasttok")
         accelerate_scoring()
@@ -127,6 +128,32 @@ def test_a_changed_internal_turns_its_shortcut_off(tmp_path, monkeypatch):
     with core_work() as work:
         inputs = outcome(asyncio.run, fast.render_cmpl_async([{"prompt": "Hello"}]))
     assert inputs == outcome(stock.render_cmpl, [{"prompt": "Hello"}]) and work["calls"] == 1
+
+
+def test_a_module_that_has_moved_turns_its_shortcuts_off(monkeypatch):
+    monkeypatch.setattr(compat, "SCORING", "vllm.entrypoints.moved")
+    with logged() as lines:
+        accelerate_scoring.__wrapped__()
+    assert [line.split(" is off")[0] for line in lines] == [
+        "fasttok: early stopping at max_tokens_per_doc",
+        "fasttok: caching of scored words",
+    ]
+
+
+def test_a_renderer_without_the_known_executor_encodes_nothing_ahead(monkeypatch):
+    def init(self, *args):
+        stock_init(self, *args)
+        self._renamed_executor = vars(self).pop("_executor")
+
+    stock, stock_init = build(CHAT_MODEL, "auto"), HfRenderer.__init__
+    monkeypatch.setattr(HfRenderer, "__init__", init)
+    with logged() as lines:
+        fast = build(CHAT_MODEL, "fasttok")
+    assert "fasttok: encoding ahead is off, because vLLM's _executor has changed" in lines
+    prompts = [{"prompt": prose(9000, 0)}]
+    with core_work() as work:
+        inputs = outcome(asyncio.run, fast.render_cmpl_async(prompts))
+    assert inputs == outcome(stock.render_cmpl, prompts) and work["calls"] == 1
 
 
 def test_a_renderer_that_takes_its_salt_elsewhere_adds_nothing_to_shared_caches(monkeypatch):

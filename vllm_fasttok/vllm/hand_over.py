@@ -12,8 +12,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from vllm.renderers.hf import HfRenderer
-
 from vllm_fasttok.ray.pool import ActorPool, PoolUnavailable
 from vllm_fasttok.vllm import compat
 from vllm_fasttok.vllm.metrics import metrics
@@ -30,9 +28,12 @@ MESSAGE_WORK = 1024  # a template spends on one message about what the core spen
 class HandOver:
     def __init__(self, renderer: Any, actors: int) -> None:
         self._pool = ActorPool(partial(RenderWorker, unwrap(renderer.tokenizer)[0]), actors, logger)
-        name = "_apply_chat_template_async"
-        # Other renderers build their prompts with vLLM's own code, so their chats stay here.
-        if isinstance(renderer, HfRenderer) and (stock := compat.internal(renderer, name, "chats in actors")):
+        name, feature, hf = "_apply_chat_template_async", "chats in actors", compat.find("vllm.renderers.hf")
+        if (
+            compat.internal(hf, "safe_apply_chat_template", feature)  # must hand a TemplateCall back as it is
+            and isinstance(renderer, hf.HfRenderer)  # others build their prompts with vLLM's own code
+            and (stock := compat.internal(renderer, name, feature))
+        ):
             setattr(renderer, name, partial(self._apply_template, stock))
 
     def start(self) -> None:

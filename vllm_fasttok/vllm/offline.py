@@ -6,16 +6,19 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from vllm.renderers import TokenizeParams
+
 from vllm_fasttok.vllm import compat
 from vllm_fasttok.vllm.request import serving
 
 
 def batch_prompts() -> None:
-    if "vllm.entrypoints.llm" not in sys.modules:  # a server
+    feature = "batching of prompts"
+    llm_class = getattr(sys.modules.get("vllm.entrypoints.llm"), "LLM", None)  # a server has not loaded it
+    if not llm_class or not compat.internal(TokenizeParams, "with_kwargs", feature):
         return
-    llm_class = sys.modules["vllm.entrypoints.llm"].LLM
     for name in ("_add_completion_requests", "encode"):  # generation, pooling
-        stock = compat.internal(llm_class, name, "batching of prompts", ("prompts", "tokenization_kwargs"))
+        stock = compat.internal(llm_class, name, feature, ("prompts", "tokenization_kwargs"))
         if stock and name not in vars(llm_class):  # both are inherited until we wrap them
             setattr(llm_class, name, _batched(stock))
 
@@ -25,7 +28,8 @@ def _batched(stock: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(stock)
     def batched(llm: Any, *args: Any, **kwargs: Any) -> Any:
-        renderer, given = llm.renderer, signature.bind(llm, *args, **kwargs).arguments
+        renderer: Any = getattr(llm, "renderer", None)
+        given = signature.bind(llm, *args, **kwargs).arguments
         prompts = given["prompts"]
         if not (getattr(renderer, "encodes_ahead", False) and isinstance(prompts, list) and len(prompts) > 1):
             return stock(llm, *args, **kwargs)

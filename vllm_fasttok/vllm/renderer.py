@@ -17,15 +17,18 @@ import numpy as np
 from transformers import TokenizersBackend
 from vllm.config import VllmConfig
 from vllm.renderers import BaseRenderer, TokenizeParams
-from vllm.tokenizers import cached_tokenizer_from_config, detokenizer_utils
+from vllm.tokenizers import cached_tokenizer_from_config
 from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok import settings
 from vllm_fasttok.hf import describe, engine_of
 from vllm_fasttok.vllm import compat, templates
+from vllm_fasttok.vllm.hand_over import HandOver
 from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.modes import logger, stock_config
+from vllm_fasttok.vllm.offline import batch_prompts
 from vllm_fasttok.vllm.request import UNKNOWN, Request, current, serving
+from vllm_fasttok.vllm.scoring import accelerate_scoring
 from vllm_fasttok.vllm.tekken import tekken_core
 from vllm_fasttok.vllm.tokenizer import Served, ServedBackend, upgrade
 
@@ -74,8 +77,8 @@ class FastRenderer(BaseRenderer):
     def __init__(self, config: VllmConfig, tokenizer: Any) -> None:
         super().__init__(config, tokenizer)
         self.reuses_turns = bool(config.cache_config.enable_prefix_caching) and settings.reuse()
-        self.encodes_ahead = isinstance(self.tokenizer, Served)
-        self.hand_over: Any = None
+        self.encodes_ahead = isinstance(self.tokenizer, Served) and compat.can_encode_ahead(self)
+        self.hand_over: HandOver | None = None
         for executor in vars(self).values():
             if isinstance(executor, Executor):
                 _carry_context(executor)
@@ -87,6 +90,7 @@ class FastRenderer(BaseRenderer):
             logger.warning_once(
                 "fasttok: quicker templates are off, because Jinja or transformers has changed"
             )
+        detokenizer_utils = compat.find("vllm.tokenizers.detokenizer_utils")
         if find_marker := compat.internal(detokenizer_utils, "get_leading_space_marker", "logprobs warm-up"):
             find_marker(self.tokenizer)  # parses the whole pipeline, which would stall the first such request
 
@@ -105,16 +109,10 @@ class FastRenderer(BaseRenderer):
         setattr(self, f"{name}_async", tokenize_async)
 
     def _accelerate_entry_points(self) -> None:
-        from vllm_fasttok.vllm.offline import batch_prompts
-
         batch_prompts()
         if self.model_config.runner_type == "pooling":
-            from vllm_fasttok.vllm.scoring import accelerate_scoring
-
             accelerate_scoring()
         elif settings.ray_actors() and isinstance(self.tokenizer, ServedBackend):
-            from vllm_fasttok.vllm.hand_over import HandOver
-
             self.hand_over = HandOver(self, settings.ray_actors())
 
     def warmup(self, *args: Any, **kwargs: Any) -> None:

@@ -6,7 +6,7 @@ one, and is treated as salted: it reads the shared caches and adds nothing.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,13 +40,9 @@ class Request:
 
     def encode_ahead(self, tokenizer: Any, texts: Sequence[str]) -> None:
         """Encode the texts as one batch, and keep the ids for the renderer's calls."""
-        try:
-            rows = tokenizer(list(texts), **(self.encode_kwargs or {}), **ONLY_IDS)["input_ids"]
-        except (
-            Exception
-        ):  # the renderer's own call raises it again, for the right text and in the right place
-            return
-        self.keep(texts, rows)
+        # After an error the renderer's own call raises it again, for the right text and in the right place.
+        with suppress(Exception):
+            self.keep(texts, tokenizer(list(texts), **(self.encode_kwargs or {}), **ONLY_IDS)["input_ids"])
 
     def keep(self, texts: Sequence[str], rows: Sequence[list[int]]) -> None:
         self.encoded.update((id(text), (text, ids)) for text, ids in zip(texts, rows, strict=True))

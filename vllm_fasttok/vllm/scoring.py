@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import cache, partial, wraps
 from typing import Any
 
-from vllm.entrypoints.pooling.scoring import io_processor
-
 from vllm_fasttok.vllm import compat
 from vllm_fasttok.vllm.request import Request, serving
 from vllm_fasttok.vllm.tokenizer import Served
@@ -16,7 +14,7 @@ def accelerate_scoring() -> None:
     module, name = compat.document_cutter()
     if cut := compat.internal(module, name, "early stopping at max_tokens_per_doc"):
         setattr(module, name, _stopping_early(cut))
-    cross_encoder: Any = getattr(io_processor, "CrossEncoderIOProcessor", None)
+    cross_encoder = compat.find(f"{compat.SCORING}.io_processor:CrossEncoderIOProcessor")
     if render := compat.internal(cross_encoder, "render", "caching of scored words", ["render_params"]):
         cross_encoder.render = _announcing(render)
 
@@ -36,7 +34,10 @@ def _stopping_early(stock: Callable[..., Any]) -> Callable[..., Any]:
 def _announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(stock)
     def render(processor: Any, render_params: Any) -> Any:
-        if not isinstance(processor.tokenizer, Served) or "prompt_extras" not in render_params:
+        if (
+            not isinstance(getattr(processor, "tokenizer", None), Served)
+            or "prompt_extras" not in render_params
+        ):
             return stock(processor, render_params)
         with serving(Request((render_params["prompt_extras"] or {}).get("cache_salt"))):
             return stock(processor, render_params)

@@ -6,11 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 KNOWN_SOURCES = {
-    "validate_token_ids": {"1154d2a7edaf", "f1296ce9da2f"},  # vLLM 0.32, 0.36
-    "truncate_text_to_tokens": {"ba3f0c28e10c"},  # vLLM 0.32
-    "_truncate_text_to_tokens": {"7063b00525da"},  # vLLM 0.36
-    "_message_objects_to_dicts": {"e1790e39e314"},  # transformers 5.27
-    "_plain_template_data": {"923f8c0e014c"},  # transformers 5.27
+    # vLLM 0.32 to 0.36
+    "safe_apply_chat_template": {"b60e88ebf700"},
+    "validate_token_ids": {"1154d2a7edaf", "9f8bcf2d242b", "15b9929be7ff", "f1296ce9da2f"},
+    "truncate_text_to_tokens": {"ba3f0c28e10c", "3b6ea999d6bc"},
+    "_truncate_text_to_tokens": {"4103a50e0f23", "7063b00525da"},
+    # transformers 5.22 to 5.27
+    "_message_objects_to_dicts": {"e1790e39e314"},
+    "_plain_template_data": {"923f8c0e014c"},
 }
 
 
