@@ -17,6 +17,7 @@ RUNS = [
     r"\p{Lu}{2}", r"'?\p{Ll}{1,2}", r"[\p{L}&&[^\p{Han}]]+", r"[a-z\n]+$", r"\.", "▁",
 ]  # fmt: skip
 AT_CUTS = ["a b", "中，文", "я,я", "e 가", "a,s", "a.b", "e/a", "a_e", "й a\u0301", "가。e", "the the"]
+AT_CUTS += ['a":', '1",', "1,2", "12 3", "456.7", "が、か", "a ,", "ς α"]
 LITERALS = [" ", "  ", "▁", "the", "a ", "中文", "//", "e,"]
 CLASSES = [
     r"\p{L}", r"\p{Ll}", r"\p{N}", r"\d", r"\s", r"\S", r"\w", r"\W", r"\p{M}", r"\p{Han}", r"[\r\n]",
@@ -133,7 +134,7 @@ def normalizer(rng):
         normalizers.BertNormalizer(),
         normalizers.Replace(Regex(" {2,}"), " "),
         normalizers.StripAccents(),
-        normalizers.Replace(rng.choice(" ,._，a"), rng.choice(["'", "_", "\n", "1", "e", "e ", ""])),
+        normalizers.Replace(rng.choice(' ,._，a":1'), rng.choice(["'", "_", "\n", "1", "e", "e ", ""])),
         normalizers.Replace(
             Regex(rng.choice([r"\A +| +\z", r"\s+", "^▁+$", r"\A▁", "(,|，)+"])), rng.choice(" ▁")
         ),
@@ -214,7 +215,7 @@ def random_pipeline(rng):
     if byte_level:
         steps.append(pre.ByteLevel(add_prefix_space=rng.random() < 0.2, use_regex=rng.random() < 0.2))
         steps += [run_split(rng)] * (rng.random() < 0.15)
-    near_cuts = rng.choice([FRAGMENTS, [*"abe ,./_，я中文가", " a", "á", "<"]])
+    near_cuts = rng.choice([FRAGMENTS, [*'abe ,./_，я中文가1":', " a", "á", "<"]])
     added = [
         "".join(rng.choices(near_cuts, k=rng.choice([1, 2, 2, 3]))) for _ in range(rng.choice([0, 0, 2, 5]))
     ]

@@ -1,15 +1,25 @@
 """Every real tokenizer, from its file and as AutoTokenizer configures it, against stock."""
 
 import random
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pytest
 
 from tests.core.parity import assert_same_ids, assert_same_spans, hard_text, threads
-from tests.support import CASES, CORPORA, FAMILIES, FULL, corpus, folder_of, sample_texts, stock_backend
+from tests.support import (
+    CASES,
+    CORPORA,
+    FAMILIES,
+    FULL,
+    available,
+    corpus,
+    folder_of,
+    sample_texts,
+    stock_backend,
+)
 from vllm_fasttok import Tokenizer
-from vllm_fasttok.core.engine import Options
+from vllm_fasttok.core.engine import Options, statistics
 from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.core.files import load_backend
 from vllm_fasttok.core.unicode import char_class
@@ -88,10 +98,29 @@ def test_spans(pipelines):
         assert declined < len(texts) / 4
 
 
+@lru_cache(maxsize=1)
+def native_pipeline(family):
+    backend = stock_backend(family)
+    return Tokenizer(backend).engine, backend
+
+
 def test_cuts_for_windows_threads_and_truncation(pipelines):
     rng = random.Random(3)
     for engine, backend in pipelines:
-        joints = ["a b", "я я", "中，文", "中。文", "가 가", "a,B"]
+        joints = [
+            "a b",
+            "я я",
+            "中，文",
+            "中。文",
+            "가 가",
+            "a,B",
+            'a":',
+            '7",',
+            "1,2",
+            "3 4",
+            "が、か",
+            "ب ت",
+        ]
         text = "".join(
             hard_text(rng, 2, added_texts(backend))[:9] + rng.choice(joints) for _ in range(16_000)
         )
@@ -102,6 +131,18 @@ def test_cuts_for_windows_threads_and_truncation(pipelines):
         for length in range(1, 3000, 7):
             assert engine.encode(text, Options(False, max_length=length)) == ids[:length]
             assert engine.encode(text, Options(False, max_length=length, truncate_left=True)) == ids[-length:]
+
+
+@pytest.mark.parametrize("unit", ['{"id":7,"ok":true},', "12,345,6\n", "هذا نص عربي ", "これはにほんご、"])
+@pytest.mark.parametrize("family", available("gpt2", "llama3", "gemma3", "bert-multilingual"))
+def test_truncation_stops_early_in_text_without_latin_words(family, unit):
+    engine, backend = native_pipeline(family)
+    text, before = unit * 100_000, statistics()["bytes"]
+    assert (
+        engine.encode(text, Options(False, max_length=50))
+        == backend.encode(unit * 99, add_special_tokens=False).ids[:50]
+    )
+    assert statistics()["bytes"] - before < 5000
 
 
 def test_reuse(pipelines):

@@ -127,12 +127,13 @@ def check_cuts(rng):
     cost stock little, put one at the middle of each short text."""
     backend, _ = random_pipeline(rng)
     backend.add_tokens([AddedToken(FILLER, normalized=False)])
-    marks, letters = rng.choices(cuts.MARKS + "   ", k=2), rng.sample("aesйя中文가", 2)
-    near = [*marks, *letters, *letters, "\n", "\u0301", hard_text(rng, 1)[:2]]
+    marks, letters = rng.choices(cuts.MARKS + "   ", k=2), rng.sample("aesйя中文가17ςاकがม", 2)
+    followers = [*letters, *letters, *cuts.MORE_FOLLOWERS]
+    near = [*marks, *followers, "\n", "\u0301", hard_text(rng, 1)[:2]]
     texts = []
     for _ in range(24):
         left, right = ("".join(rng.choices(near, k=rng.randrange(3))) for _ in range(2))
-        texts.append(left + rng.choice(letters) + rng.choice(marks) + rng.choice(letters) + right)
+        texts.append(left + rng.choice(letters) + rng.choice(marks) + rng.choice(followers) + right)
     for text in texts[: rng.choice([0, 1, 1, 2])]:
         add_token(rng, backend, text[rng.randrange(len(text)) :][: rng.choice([1, 1, 2, 3])])
     text = "".join(FILLER * 33 + short for short in [*texts, ""])

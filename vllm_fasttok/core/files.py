@@ -1,5 +1,6 @@
 """Has the stock libraries load a tokenizer, and names the file when they cannot."""
 
+import codecs
 import json
 import re
 from collections.abc import Callable
@@ -35,9 +36,9 @@ def read_file(path: str | Path) -> tokenizers.Tokenizer:
     """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
 
     def read() -> tokenizers.Tokenizer:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        _check_subword_prefix(text)
-        return tokenizers.Tokenizer.from_str(text)
+        data = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
+        _check_subword_prefix(data)
+        return tokenizers.Tokenizer.from_buffer(data)
 
     return strip_settings(_explaining(f"{path} is not a valid tokenizer file", read))
 
@@ -47,7 +48,7 @@ def load_pretrained(name: Any, *inputs: Any, **kwargs: Any) -> Any:
     from transformers import AutoTokenizer
 
     if found := _find_local_file(name, _PIPELINE_FILE, kwargs):
-        _explaining(f"{found} is malformed", lambda: _check_subword_prefix(found.read_text(encoding="utf-8")))
+        _explaining(f"{found} is malformed", lambda: _check_subword_prefix(found.read_bytes()))
     try:
         return AutoTokenizer.from_pretrained(name, *inputs, **kwargs)
     except _NO_FAULT_OF_A_FILE:
@@ -88,12 +89,12 @@ def _parse(path: Path) -> None:
         tokenizers.Tokenizer.from_file(str(path))
 
 
-def _check_subword_prefix(text: str) -> None:
+def _check_subword_prefix(data: bytes) -> None:
     """tokenizers takes the prefix's length off each merge unseen, and aborts the process if that splits a
     character."""
-    if not re.search(r'"continuing_subword_prefix"\s*:\s*"[^"]', text) or '"merges"' not in text:
+    if not re.search(rb'"continuing_subword_prefix"\s*:\s*"[^"]', data) or b'"merges"' not in data:
         return
-    model = json.loads(text)["model"]
+    model = json.loads(data)["model"]
     if model.get("type", "BPE") == "BPE" and (prefix := model.get("continuing_subword_prefix")):
         for merge in model.get("merges", ()):
             right = merge.split(" ")[-1] if isinstance(merge, str) else merge[-1]

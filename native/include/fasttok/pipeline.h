@@ -137,11 +137,14 @@ typedef struct {
 // ---- The whole pipeline
 
 enum {
-    FT_WORD_CHAR = 1,    // for single_word
-    FT_STRIP_CHAR = 2,   // for lstrip and rstrip
-    FT_MARGIN_CHAR = 4,  // for trim_offsets
-    FT_PLAIN_LETTER = 8, // a text may be cut before an FT_CUT_MARK that stands between two plain letters
+    FT_WORD_CHAR = 1,   // for single_word
+    FT_STRIP_CHAR = 2,  // for lstrip and rstrip
+    FT_MARGIN_CHAR = 4, // for trim_offsets
+
+    // A text may be cut before the second of three characters that have these flags in turn.
+    FT_BEFORE_CUT = 8,
     FT_CUT_MARK = 16,
+    FT_AFTER_MARK = 32,
 };
 
 typedef struct {

@@ -21,7 +21,7 @@ static size_t find_cut(ft_text text, size_t position, size_t limit, const uint8_
     for (size_t mark_at = 0; position < limit;) {
         size_t here = position;
         unsigned after = traits[take_character(text, &position)];
-        if (before & after & FT_PLAIN_LETTER && mark & FT_CUT_MARK) return mark_at;
+        if (before & FT_BEFORE_CUT && mark & FT_CUT_MARK && after & FT_AFTER_MARK) return mark_at;
         before = mark, mark = after, mark_at = here;
     }
     return text.length;

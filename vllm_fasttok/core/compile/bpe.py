@@ -114,7 +114,7 @@ def seams(model: dict[str, Any], tokens: Strings, space: str) -> list[Stage]:
     planes = [
         *(all_but(lefts[blank[rights]]), blank),
         *(all_but(lefts[letter[rights]]), letter),
-        *(letter, all_but(rights[letter[lefts]])),
+        *(letter | all_but(lefts), all_but(rights[letter[lefts]])),
         *(ANYTHING, all_but(rights)),
     ]
     # An unknown character fuses with others, or lets its neighbours meet.

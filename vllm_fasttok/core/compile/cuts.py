@@ -1,13 +1,13 @@
 """Proves where a text may be cut so that both sides encode as they do together.
 
-A candidate is the place before a mark that has a plain letter on each side. The proof follows it through the
-pipeline: no added token may touch it, the normalizers must treat the sides apart, and some stage must put a
-wall there, with no earlier stage matching across it. Later stages never look across a wall. Which stage
-puts it may depend on the letter before the cut.
+A candidate is the place between a plain letter or digit and a mark that has a follower after it. The proof
+follows it through the pipeline: no added token may touch it, the normalizers must treat the sides apart, and
+some stage must put a wall there, with no earlier stage matching across it. Later stages never look across a
+wall. Which stage puts it may depend on the letter before the cut, but not on the follower.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -20,9 +20,17 @@ from vllm_fasttok.core.compile.char_classes import ANYTHING, NOTHING, CharSet, o
 from vllm_fasttok.core.compile.normalizers import keeps_cut
 from vllm_fasttok.core.compile.stages import Stage
 
-MARKS = " ,./_，。"
-_RANGES = [("A", "Z"), ("a", "z"), ("а", "я"), ("一", "龥"), ("가", "힣")]
-PLAIN_LETTERS = "".join(chr(code) for low, high in _RANGES for code in range(ord(low), ord(high) + 1))
+
+def _spell(*ranges: str) -> str:
+    return "".join(chr(code) for low, high in map(tuple, ranges) for code in range(ord(low), ord(high) + 1))
+
+
+MARKS = ' ,./_"，。、'
+_COMMON_LETTERS = _spell("AZ", "az", "ая", "一龥", "가힣")
+# Digits, and letters of the Greek, Hebrew, Arabic, Devanagari and Thai scripts and of the two kana.
+MORE_LETTERS = _spell("09", "\u03b1\u03c9", "\u05d0\u05ea", "\u0627\u063a", "\u0641\u064a", "\u0915\u0939")
+MORE_LETTERS += _spell("\u0e01\u0e2e", "\u3041\u3093", "\u30a1\u30f3")
+MORE_FOLLOWERS = ":,"  # these give minified JSON its cuts
 _WALLS_BOTH_ENDS = ("FT_ISOLATED", "FT_REMOVED")
 
 
@@ -32,38 +40,60 @@ def cut_traits(
     normalize: Callable[[str], str],
     stages: Sequence[Stage],
 ) -> NDArray[np.uint8]:
-    """The flags FT_PLAIN_LETTER and FT_CUT_MARK of ft_model_spec.traits."""
-    raw_letters = set_of(PLAIN_LETTERS)
-    traits = raw_letters * np.uint8(lib.FT_PLAIN_LETTER)
+    """The flags for cuts of ft_model_spec.traits."""
+    prove = partial(_proven_marks, added, normalizers, normalize, stages)
+    letters = _COMMON_LETTERS + MORE_LETTERS
+    followers = letters + MORE_FOLLOWERS
+    marks = prove(letters, followers)
+    if " " not in marks:  # the mark that matters most, so fewer letters with it are worth more
+        narrow = prove(_COMMON_LETTERS, _COMMON_LETTERS)
+        if " " in narrow or not marks:
+            letters, followers, marks = _COMMON_LETTERS, _COMMON_LETTERS, narrow
+    traits = set_of(letters) * np.uint8(lib.FT_BEFORE_CUT)
+    traits[set_of(followers)] |= lib.FT_AFTER_MARK
+    traits[list(map(ord, marks))] |= lib.FT_CUT_MARK
+    return traits
+
+
+def _proven_marks(
+    added: Sequence[AddedToken],
+    normalizers: list[dict[str, Any]],
+    normalize: Callable[[str], str],
+    stages: Sequence[Stage],
+    plain: str,
+    followers: str,
+) -> str:
     framed = normalize("a")
     if not framed:
-        return traits
+        return ""
     acts_on_edges = any(
         step["type"] in ("Prepend", "Strip") or "Regex" in step.get("pattern", "") for step in normalizers
     )
+    raw_letters, raw_followers = set_of(plain), set_of(followers)
     raw = _suspects((token for token in added if not token.normalized), raw_letters, MARKS)
 
     @cache
     def letters() -> CharSet:
-        return set_of(normalize(f"a{PLAIN_LETTERS}")[len(framed) - 1 :])
+        return set_of(normalize(f"a{plain}")[len(framed) - 1 :])
 
     def cuts_later(letters: CharSet, seen: str) -> bool:
         normalized = _suspects((token for token in added if token.normalized), letters, seen)
-        touched = any(_touches(token, letters, seen, False) for token in normalized)
+        # A normalizer may join the follower with what comes after it.
+        touched = any(_touches(token, letters, seen, ANYTHING, False) for token in normalized)
         return not touched and _stages_cut(stages, letters, seen)
 
     marks = ""
     for mark in MARKS:
         seen = normalize(f"a{mark}a")[len(framed) : -1]
-        if len(seen) == 1 and not any(_touches(token, raw_letters, mark, acts_on_edges) for token in raw):
+        touched = any(_touches(token, raw_letters, mark, raw_followers, acts_on_edges) for token in raw)
+        if len(seen) == 1 and not touched:
             # Normalizing all the letters is slow, and many pipelines cut whatever they become.
             marks += mark * (
                 (bool(normalizers) and cuts_later(ANYTHING, seen)) or cuts_later(letters(), seen)
             )
-    if marks and not keeps_cut(normalizers, PLAIN_LETTERS, marks, PLAIN_LETTERS):
-        marks = "".join(mark for mark in marks if keeps_cut(normalizers, PLAIN_LETTERS, mark, PLAIN_LETTERS))
-    traits[list(map(ord, marks))] |= lib.FT_CUT_MARK
-    return traits
+    if marks and not keeps_cut(normalizers, plain, marks, followers):
+        marks = "".join(mark for mark in marks if keeps_cut(normalizers, plain, mark, followers))
+    return marks
 
 
 def _suspects(tokens: Iterable[AddedToken], letters: CharSet, marks: str) -> list[AddedToken]:
@@ -79,19 +109,18 @@ def _suspects(tokens: Iterable[AddedToken], letters: CharSet, marks: str) -> lis
     ]
 
 
-def _touches(token: AddedToken, letters: CharSet, mark: str, acts_on_edges: bool) -> bool:
+def _touches(token: AddedToken, letters: CharSet, mark: str, followers: CharSet, acts_on_edges: bool) -> bool:
     """Whether the token could span the cut, look across it, or make a true segment edge of it."""
     text = token.sought
     ends_at_cut = letters[ord(text[-1])]
-    # A normalizer may join the letter after the mark with what follows it.
-    starts_at_cut = text[0] == mark and (len(text) == 1 or token.normalized or letters[ord(text[1])])
+    starts_at_cut = text[0] == mark and (len(text) == 1 or followers[ord(text[1])])
     strips_across = (token.lstrip or token.rstrip) and letters[ord(" ")]
     return bool(
         _spans(text, letters, mark)
         or strips_across
         or (ends_at_cut and (acts_on_edges or token.rstrip or token.single_word))
         or (starts_at_cut and (acts_on_edges or token.single_word))
-        or (token.lstrip and acts_on_edges and letters[ord(text[0])])
+        or (token.lstrip and acts_on_edges and followers[ord(text[0])])
     )
 
 
@@ -122,12 +151,12 @@ def _stages_cut(stages: Sequence[Stage], letters: CharSet, mark: str) -> bool:
 
 
 def _grammar_cuts(planes: Sequence[CharSet], letters: CharSet, code: int) -> bool:
-    """The letters can only be in words or Han runs, and the mark in neither."""
+    """The letters can only be in words, numbers or Han runs, and the mark in none of them."""
     letter, number, space, other, *_ = planes
     han = planes[7] if len(planes) == 8 else NOTHING
     if letter[code] or han[code] or not (space[code] or other[code]) or code == ord("'"):  # as in a's
         return False
-    return not (overlap(letters, other) or overlap(letters, number) or overlap(letters, ~(letter | han)))
+    return not (overlap(letters, other) or overlap(letters, ~(letter | number | han)))
 
 
 def _run_cuts(stage: Stage, letters: CharSet, code: int) -> CharSet | None:
