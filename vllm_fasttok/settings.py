@@ -26,7 +26,7 @@ def threads() -> int:
 
 def cache_bytes() -> int:
     """The process's budget for word caches."""
-    return _count("FASTTOK_CACHE_MB", 48) << 20
+    return _count("FASTTOK_CACHE_MB", 36) << 20
 
 
 def reuse() -> bool:

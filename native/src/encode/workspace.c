@@ -12,7 +12,7 @@ enum {
     ROOMY_TABLE = 1 << 20,
     SMALLEST_POOLED_TABLE = 128 << 10,
     TRANSIENT_TABLE = 16 << 10,
-    SHARES = 4,
+    SHARES = 3,
     SMALL_CALL = 16 << 10, // cannot grow the scratch past what is kept
     KEPT_SCRATCH = 6 << 20,
 };
