@@ -41,6 +41,7 @@ PyObject *glue_list_of(const uint32_t *ids, size_t count) {
         Py_DECREF(list);
         return PyErr_NoMemory();
     }
+    ft_expect_filling(items, count * sizeof *items);
     Py_SET_SIZE(list, list->allocated = count);
     PyLongObject *first = ints;
     // Whoever reads or frees the list touches each int next, and would wait for one after the other.

@@ -29,6 +29,10 @@
 // may read (they hold anything) or, in its own output, overwrite.
 enum { FT_SLACK = 256 };
 
+// Asks for huge pages under a large block. It is new memory in every call, and faulting it in by small pages
+// would cost as much as filling it.
+FT_API void ft_expect_filling(void *start, size_t size);
+
 FT_API void *ft_buffer_grow(ft_buffer *buffer, size_t size);
 
 // Room for `size` bytes and the slack, keeping the contents. NULL when memory runs out.

@@ -17,13 +17,15 @@ static void ask_for_huge_pages(void *start, size_t size) {
 #endif
 }
 
-// A large buffer is new memory in every call, and faulting it in by small pages would cost as much as filling
-// it.
+void ft_expect_filling(void *start, size_t size) {
+    if (size >= 2 * HUGE_PAGE) ask_for_huge_pages(start, size);
+}
+
 void *ft_buffer_grow(ft_buffer *buffer, size_t size) {
     size_t capacity = FT_MAX(size + 1, buffer->capacity + buffer->capacity / 2);
     void *data = realloc(buffer->data, capacity + FT_SLACK);
     if (!data) return NULL;
-    if (capacity >= 2 * HUGE_PAGE) ask_for_huge_pages(data, capacity + FT_SLACK);
+    ft_expect_filling(data, capacity + FT_SLACK);
     *buffer = (ft_buffer){data, capacity};
     return data;
 }
