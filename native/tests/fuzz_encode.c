@@ -80,6 +80,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (int warm = 0; warm < 2; warm++) {
         int64_t offsets[1 + MOST_ROWS] = {0};
         ft_status status = ft_encode(source->model, rows, row_count, &options, &tokens, offsets + 1);
+        // Origins that lag are followed only within one window.
+        bool has_origins = options.with_spans || source->model->needs_origins;
+        if (status == FT_DECLINED && has_origins && ft_normalizer_may_lag(source->model->normalizer))
+            continue;
         // Truncation may stop before the place at which stock fails.
         bool may_differ = expected_status == FT_DECLINED && options.truncation != FT_KEEP_ALL;
         REQUIRE(may_differ || (status == FT_OK) == (expected_status == FT_OK));

@@ -6,16 +6,18 @@ from functools import cache
 
 import numpy as np
 import pytest
+import transformers
 from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 from tokenizers import normalizers as n
 
 from tests.core.normalizer_cases import NORMALIZERS, charsmap, hard_texts, pattern, steps_of
-from tests.support import CASES, FULL, sample_texts
+from tests.support import CASES, FULL, folder_of, sample_texts
 from vllm_fasttok.core.compile.normalizers import compile_normalizers, keeps_cut
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine
 from vllm_fasttok.core.unicode import VERSION_PROBE, char_class
+from vllm_fasttok.hf import accelerate, fallbacks
 
 PLAIN, SPANS = Options(), Options(with_spans=True)
 LETTERS = "abxyAйяか中가각"
@@ -122,6 +124,16 @@ def long_text(size):
 def test_windows(name):
     assert keeps_cut(steps_of(NORMALIZERS[name]()), LETTERS, " ", LETTERS)
     assert_same(name, [long_text(4000)])
+
+
+@pytest.mark.parametrize("opening", ["\x01", "a</s>\x01", "a"])
+@pytest.mark.parametrize("words", [500, 5000])
+def test_lagging_origins_reach_what_left_truncation_keeps(opening, words):
+    stock = transformers.AutoTokenizer.from_pretrained(folder_of("t5"), truncation_side="left")
+    fast, text, before = accelerate(stock), opening + "some words " * words, fallbacks()
+    options = {"truncation": True, "max_length": 4, "return_offsets_mapping": True}
+    assert fast(text, **options) == stock(text, **options)
+    assert (fallbacks() == before) == (words == 500 or opening == "a")
 
 
 def test_lagging_origins_are_declined_across_windows():

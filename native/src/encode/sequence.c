@@ -87,12 +87,19 @@ ft_status ft_check_text(ft_text text, const ft_options *options) {
     return FT_OK;
 }
 
+// Whether the part that truncation drops has no say in the rest.
+static bool may_stop_early(const ft_model *model, const ft_options *options) {
+    if (options->truncate_left && options->with_spans && ft_normalizer_may_lag(model->normalizer))
+        return false;
+    return model->can_cut && !model->may_decline;
+}
+
 ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole) {
     FT_TRY(ft_check_text(text, call->options));
     size_t start = 0, end = 0;
     out->count = 0;
     *whole = true;
-    if (wanted >= text.length / FT_UNITS_PER_TOKEN || !call->model->can_cut || call->model->may_decline)
+    if (wanted >= text.length / FT_UNITS_PER_TOKEN || !may_stop_early(call->model, call->options))
         return encode_to_end(call, text, 0, out);
 
     if (call->options->truncate_left) {

@@ -28,6 +28,12 @@ void ft_normalizer_free(ft_normalizer *normalizer) {
     free(normalizer);
 }
 
+bool ft_normalizer_may_lag(const ft_normalizer *normalizer) {
+    for (size_t i = 0; i < normalizer->step_count; i++)
+        if (normalizer->steps[i].kind == FT_STEP_GRAPHEMES) return true;
+    return false;
+}
+
 static ft_status map_ascii(const ft_step *step, ft_view *text, ft_normalizer_scratch *scratch) {
     ft_buffer *buffer = ft_spare_buffer(scratch->buffers + FT_BYTES_BUFFERS, text->bytes);
     uint8_t *out = ft_buffer_reserve(buffer, text->length);

@@ -14,6 +14,9 @@ typedef struct {
 ft_status ft_normalizer_new(const ft_normalizer_spec *spec, ft_normalizer **normalizer);
 void ft_normalizer_free(ft_normalizer *normalizer);
 
+// Whether a segment's first characters can move all of its later origins; graphemes.c says how.
+bool ft_normalizer_may_lag(const ft_normalizer *normalizer);
+
 // Normalizes one segment. Afterwards `text` is the same view or a part of it if no byte had to be rewritten,
 // and otherwise points into the scratch. `cuts` holds FT_CUT_BEFORE and FT_CUT_AFTER.
 ft_status ft_normalize(const ft_normalizer *normalizer, ft_view *text, unsigned cuts,
