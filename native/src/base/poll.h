@@ -1,4 +1,4 @@
-// Lets a long call be stopped. Each loop whose length depends on the text reports its progress here.
+// Lets a long call be stopped. The slow loops, over words and within one, report their progress here.
 #pragma once
 
 #include "base/base.h"
