@@ -109,7 +109,10 @@ def test_data_loader_workers():
         with natively():
             return fast(texts, padding=True, return_tensors="pt")
 
-    loader = DataLoader(TEXTS * 3, 3, num_workers=2, collate_fn=collate, multiprocessing_context="fork")
+    # One batch at a time: a worker's queue pickles the last one on stock, which natively() would count.
+    loader = DataLoader(
+        TEXTS * 3, 3, num_workers=2, collate_fn=collate, multiprocessing_context="fork", prefetch_factor=1
+    )
     batches, expected = list(loader), stock(TEXTS, padding=True, return_tensors="pt")
     assert [plain(batch.input_ids) for batch in batches] == [plain(expected.input_ids)] * 3
     assert alignment(batches[0]) == alignment(expected)
