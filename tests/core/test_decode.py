@@ -147,13 +147,16 @@ def test_an_array_of_bools_is_treated_as_stock_treats_it():
     """Whether a bool is an index depends on the version of numpy."""
     backend, decoder = random_pair(random.Random(0), None)
 
-    def outcome(tokenizer):
+    def outcome(decode, ids):
         try:
-            return tokenizer.decode(np.array([True]), False)
+            return decode(ids, False)
         except TypeError:
             return TypeError
 
-    assert outcome(decoder) == outcome(backend)
+    bools = np.array([True])
+    assert outcome(decoder.decode, bools) == outcome(backend.decode, bools)
+    assert outcome(decoder.decode_batch, [[1], bools]) == outcome(backend.decode_batch, [[1], bools])
+    assert_same(backend, decoder, [1, 2, 3])
 
 
 def test_the_flag_must_be_a_bool(raw_bytes):

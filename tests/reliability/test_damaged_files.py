@@ -11,11 +11,16 @@ from tokenizers import Regex, decoders, models, normalizers, pre_tokenizers
 from vllm_fasttok import AutoTokenizer, Tokenizer
 
 
+def save(folder, model):
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    (path := folder / "tokenizer.json").write_text(json.dumps({"added_tokens": [], "model": model}))
+    return path
+
+
 @pytest.mark.parametrize("merge", [["a", "中"], "a 中"])
 def test_a_merge_that_would_abort_stock_is_an_error(tmp_path, merge):
     model = {"type": "BPE", "vocab": {"a": 0, "中": 1}, "merges": [merge], "continuing_subword_prefix": "##"}
-    (path := tmp_path / "tokenizer.json").write_text(json.dumps({"added_tokens": [], "model": model}))
-    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    path = save(tmp_path, model)
     for load, name in (
         (Tokenizer.from_file, path),
         (Tokenizer.from_pretrained, tmp_path),
@@ -27,8 +32,7 @@ def test_a_merge_that_would_abort_stock_is_an_error(tmp_path, merge):
 
 def test_a_file_on_which_stock_panics_is_named(tmp_path):
     model = {"type": "BPE", "vocab": {"a": 0}, "merges": [["a", "a"]], "continuing_subword_prefix": "##"}
-    (tmp_path / "tokenizer.json").write_text(json.dumps({"added_tokens": [], "model": model}))
-    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "TokenizersBackend"}')
+    save(tmp_path, model)
     with pytest.raises(ValueError, match=r"tokenizer\.json is malformed"):
         AutoTokenizer.from_pretrained(tmp_path)
 

@@ -31,7 +31,6 @@ class Tokenizer:
         """Takes over a tokenizers.Tokenizer that has no padding or truncation."""
         self._stock = StockBackend(stock) if isinstance(stock, tokenizers.Tokenizer) else stock
         self.engine: Engine | None = None
-        self._decodes_on_stock = self._stock.has_own_decode
         self._with_template, self._without_template = (
             Options(flag, self._stock.splits_special_tokens) for flag in (True, False)
         )
@@ -78,7 +77,7 @@ class Tokenizer:
     ) -> list[int]:
         """With `reuse`, chat turns seen before are not encoded again. A call with a `cache_salt` shares them
         only with that salt, and leaves no other trace."""
-        options = self._with_template if add_special_tokens else self._without_template
+        options = self.options(add_special_tokens)
         if reuse or cache_salt is not None:
             options = Options(
                 add_special_tokens, options.split_special_tokens, reuse=reuse, cache_salt=cache_salt
@@ -116,7 +115,7 @@ class Tokenizer:
         return Batch.of(self._stock.encode(texts, add_special_tokens))
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
-        if self.engine is not None and not self._decodes_on_stock:
+        if self.engine is not None and not self._stock.has_own_decode:
             try:
                 return self.engine.decode(ids, skip_special_tokens)
             except Declined:
@@ -125,7 +124,7 @@ class Tokenizer:
 
     def decode_batch(self, rows: Batch | Sequence[Any], skip_special_tokens: bool = False) -> list[str]:
         rows = list(rows)
-        if self.engine is not None and not self._decodes_on_stock:
+        if self.engine is not None and not self._stock.has_own_decode:
             try:
                 return self.engine.decode_batch(rows, skip_special_tokens)
             except Declined:

@@ -2,9 +2,7 @@
 // next free bytes of the area, in any order, since an item says where its word is.
 #include <stdatomic.h>
 
-#include "base/utf8.h"
 #include "encode/call.h"
-#include "text/text.h"
 
 enum { MOST_TASKS = 256, PART_OVERHEAD_UNITS = 16 };
 

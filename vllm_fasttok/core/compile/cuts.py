@@ -28,8 +28,8 @@ def _spell(*ranges: str) -> str:
 MARKS = ' ,./_"，。、'
 _COMMON_LETTERS = _spell("AZ", "az", "ая", "一龥", "가힣")
 # Digits, and letters of the Greek, Hebrew, Arabic, Devanagari and Thai scripts and of the two kana.
-MORE_LETTERS = _spell("09", "\u03b1\u03c9", "\u05d0\u05ea", "\u0627\u063a", "\u0641\u064a", "\u0915\u0939")
-MORE_LETTERS += _spell("\u0e01\u0e2e", "\u3041\u3093", "\u30a1\u30f3")
+_MORE_LETTERS = _spell("09", "\u03b1\u03c9", "\u05d0\u05ea", "\u0627\u063a", "\u0641\u064a", "\u0915\u0939")
+_MORE_LETTERS += _spell("\u0e01\u0e2e", "\u3041\u3093", "\u30a1\u30f3")
 MORE_FOLLOWERS = ":,"  # these give minified JSON its cuts
 _WALLS_BOTH_ENDS = ("FT_ISOLATED", "FT_REMOVED")
 
@@ -42,7 +42,7 @@ def cut_traits(
 ) -> NDArray[np.uint8]:
     """The flags for cuts of ft_model_spec.traits."""
     prove = partial(_proven_marks, added, normalizers, normalize, stages)
-    letters = _COMMON_LETTERS + MORE_LETTERS
+    letters = _COMMON_LETTERS + _MORE_LETTERS
     followers = letters + MORE_FOLLOWERS
     marks = prove(letters, followers)
     if " " not in marks:  # the mark that matters most, so fewer letters with it are worth more
