@@ -11,7 +11,8 @@ import pytest
 
 from tests.ray.workers import Refusal, Worker, is_running, started_pool, wait_until
 from tests.support import ROOT
-from vllm_fasttok.ray.pool import WAITING_PER_ACTOR, ActorPool, PoolUnavailable
+from vllm_fasttok.ray.pool import ActorPool, PoolUnavailable
+from vllm_fasttok.ray.pool.client import WAITING_PER_ACTOR
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,9 @@ async def occupy(pool, folder, slot):
 
 def head_of(pid):
     return next(
-        parent for parent in psutil.Process(pid).parents() if "vllm_fasttok.ray.driver" in parent.cmdline()
+        parent
+        for parent in psutil.Process(pid).parents()
+        if "vllm_fasttok.ray.pool.driver_process" in parent.cmdline()
     )
 
 

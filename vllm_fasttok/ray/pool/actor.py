@@ -9,7 +9,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from vllm_fasttok.ray.messages import CANCEL, LENGTH, PoolUnavailable, frame, pack_reply
+from vllm_fasttok.ray.pool.protocol import CANCEL, LENGTH, PoolUnavailable, frame, pack_reply
 
 
 class _Cancelled(BaseException):

@@ -1,8 +1,8 @@
 """A pool of Ray actors on this node, each holding one worker object.
 
-Ray places and restarts the actors, through a child process (driver.py). Calls reach them over a Unix socket
-(messages.py), which costs a fraction of a Ray call and lets a running call be cancelled. The pool's state
-belongs to one background thread and its event loop, so any thread or loop may call.
+Ray places and restarts the actors, through a child process (driver_process.py). Calls reach them over a Unix
+socket (protocol.py), which costs a fraction of a Ray call and lets a running call be cancelled. The pool's
+state belongs to one background thread and its event loop, so any thread or loop may call.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import os
 import pickle
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
@@ -21,9 +22,16 @@ from pathlib import Path
 from typing import Any
 
 from vllm_fasttok.ray import driver
-from vllm_fasttok.ray.messages import CANCEL, LENGTH, PoolUnavailable, frame, unpack_reply
-
-__all__ = ["ActorPool", "PoolUnavailable"]
+from vllm_fasttok.ray.pool.protocol import (
+    CANCEL,
+    LENGTH,
+    SHUTDOWN_SECONDS,
+    SOCKET,
+    STOP,
+    PoolUnavailable,
+    frame,
+    unpack_reply,
+)
 
 WAITING_PER_ACTOR = 32
 
@@ -157,8 +165,8 @@ class ActorPool:
 
     async def _run_driver(self, folder: Path) -> None:
         """Until the driver ends or the pool stops. Only this user can enter the folder."""
-        arguments, environment = driver.command(folder, self._size)
-        server = await asyncio.start_unix_server(self._attend, folder / driver.SOCKET, limit=1 << 24)
+        arguments, environment = _driver_command(folder, self._size)
+        server = await asyncio.start_unix_server(self._attend, folder / SOCKET, limit=1 << 24)
         quiet = subprocess.DEVNULL  # on stdout Ray reports each actor that ends as a crash, even at close()
         child = subprocess.Popen(
             arguments, env=environment, stdin=quiet, stdout=quiet, start_new_session=True
@@ -169,10 +177,10 @@ class ActorPool:
                     await asyncio.wait_for(self._stop.wait(), 0.5)
         finally:
             server.close()
-            child.send_signal(driver.STOP)
+            child.send_signal(STOP)
             for link in self._links.values():
                 link.writer.transport.abort()
-            deadline = time.monotonic() + driver.SHUTDOWN_SECONDS
+            deadline = time.monotonic() + SHUTDOWN_SECONDS
             while child.poll() is None and time.monotonic() < deadline:
                 await asyncio.sleep(0.05)
             with suppress(ProcessLookupError):
@@ -238,3 +246,12 @@ class ActorPool:
                 if link.running is call:
                     link.send(CANCEL)
             raise
+
+
+def _driver_command(folder: Path, size: int) -> tuple[list[str], dict[str, str]]:
+    """The arguments and environment that start a driver, which must lead a session of its own."""
+    cluster = driver.cluster_to_join()
+    environment = dict(os.environ) if cluster else driver.private_head_environment(folder)
+    environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+    arguments = [str(folder), str(size), str(os.getpid()), cluster or ""]
+    return [sys.executable, "-m", f"{__package__}.driver_process", *arguments], environment

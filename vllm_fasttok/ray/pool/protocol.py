@@ -7,11 +7,15 @@ pool:  CANCEL            the running call is interrupted, and still gets its one
 """
 
 import pickle
+import signal
 import struct
 from typing import Any
 
 LENGTH = struct.Struct("<Q")
 CANCEL = b""
+SOCKET = "pool"  # its name in the pool's private folder
+STOP = signal.SIGHUP  # ends the driver process; on SIGTERM, Ray prints a stack trace into the server's log
+SHUTDOWN_SECONDS = 10  # how long the driver process gets for that before it is killed
 
 
 class PoolUnavailable(Exception):
