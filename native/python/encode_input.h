@@ -4,6 +4,10 @@
 
 #include "glue.h"
 
+// A function of the module, which engine.py calls once: takes the type Options, (index, offset in ft_options)
+// for each of its flags, and the indices of max_length, truncation and cache_salt.
+PyObject *glue_bind_options(PyObject *module, PyObject *args);
+
 // From an engine.Options.
 int glue_read_options(PyObject *tuple, ft_options *options);
 

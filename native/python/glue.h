@@ -10,6 +10,21 @@
 // Sets the exception for a status other than FT_OK, and returns NULL.
 PyObject *glue_raise(ft_status status);
 
+// For functions that return 0 or -1. The first raises unless the status is FT_OK; the second always raises.
+static inline int glue_check(ft_status status) {
+    if (status == FT_OK) return 0;
+    glue_raise(status);
+    return -1;
+}
+
+static inline int glue_fail(PyObject *exception, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    PyErr_FormatV(exception, format, arguments);
+    va_end(arguments);
+    return -1;
+}
+
 // Takes over the buffer, and returns an object that shows its first `size` bytes, writable, through the
 // buffer protocol. The buffer is left empty, also on failure.
 PyObject *glue_adopt(ft_buffer *buffer, size_t size);

@@ -29,6 +29,7 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *code) {
 
 static PyMethodDef functions[] = {
     {"check", check, METH_O, "Raise the exception that a status of the core stands for."},
+    {"bind_options", glue_bind_options, METH_VARARGS, "Say where Options has each field."},
     {"read_texts", glue_read_texts, METH_O, "An ft_text for each str of a tuple, which must outlive them."},
     {"read_slices", glue_read_slices, METH_VARARGS, "The same for UTF-8 data and its int64 offsets."},
     {0},

@@ -15,7 +15,11 @@ static void encode_cases(const fixture *source, size_t caller, ft_tokens *tokens
         const test_case *expected = source->cases + current_case;
         ft_options options = *(const ft_options *)expected->options.data;
         options.reuse |= caller % 3 == 1;
-        if (caller == 1) options.salt = "tenant", options.salt_size = 6;
+        options.private = caller == 5;
+        if (caller == 1) {
+            options.salt = "tenant";
+            options.salt_size = 6;
+        }
         ft_row row = make_row(expected, pick_encoding(&options, current_case + caller));
         REQUIRE(ft_encode(source->model, &row, 1, &options, tokens, &(int64_t){0}) == FT_OK);
         REQUIRE(matches_stock(tokens, 0, tokens->count, &options, expected));
@@ -32,7 +36,11 @@ static void encode_batch(const fixture *source, size_t caller, ft_tokens *tokens
     ft_options options = *(const ft_options *)source->cases->options.data;
     bool asked = false;
     options.reuse = caller % 2;
-    if (caller == 2) options.interrupted = interrupt, options.context = &asked;
+    options.private = caller >= 5;
+    if (caller == 2) {
+        options.interrupted = interrupt;
+        options.context = &asked;
+    }
     ft_status status = ft_encode(source->model, batch.rows, batch.count, &options, tokens, batch.offsets + 1);
     REQUIRE(asked ? status == FT_INTERRUPTED
                   : status == FT_OK && batch_matches_stock(source, batch, tokens, &options));
@@ -79,7 +87,8 @@ static void *call(void *number) {
 }
 
 int main(int argc, char **argv) {
-    fixtures = calloc(fixture_count = argc - 1, sizeof *fixtures);
+    fixture_count = argc - 1;
+    fixtures = calloc(fixture_count, sizeof *fixtures);
     for (size_t i = 0; i < fixture_count; i++) fixtures[i] = load_fixture(argv[1 + i]);
     ft_set_threads(4);
     ft_set_cache_budget(4 << 20);

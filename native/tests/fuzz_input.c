@@ -43,6 +43,7 @@ ft_options take_options(fuzz_input *input) {
                         .split_special_tokens = (flags & 6) == 6,
                         .truncate_left = flags & 8,
                         .reuse = flags & 16,
+                        .private = (flags & 6) == 2,
                         .with_layout = flags & 32,
                         .with_spans = (flags & 192) == 192,
                         .truncation = strategy <= FT_ONLY_SECOND ? strategy : FT_KEEP_ALL,

@@ -19,17 +19,32 @@ from vllm_fasttok.core.decoder import Decoder
 
 
 class Options(NamedTuple):
-    """The settings of one call. The glue reads them by position; build them once and keep them."""
+    """The settings of one call. Build them once and keep them.
+
+    A new flag needs only a field of the same name in ft_options.
+    """
 
     add_special_tokens: bool = True
     split_special_tokens: bool = False
     max_length: int | None = None  # as in tokenizers: counts the template's tokens too
     truncation: Literal["longest_first", "only_first", "only_second"] = "longest_first"
     truncate_left: bool = False
-    reuse: bool = False  # keep and reuse the segments between added tokens
-    cache_salt: str | None = None
+    reuse: bool = False  # keep the segments between added tokens, and reuse one after the same text
+    cache_salt: str | None = None  # share segments only with this salt, and leave no word in the word cache
     with_layout: bool = False  # fill Batch.type_ids and Batch.special_mask
     with_spans: bool = False  # fill Batch.spans
+    private: bool = False  # neither read nor write any cache that outlives the call, whatever `reuse` says
+
+
+_glue.bind_options(
+    Options,
+    [
+        (Options._fields.index(name), ffi.offsetof("ft_options", name))
+        for name, default in Options._field_defaults.items()
+        if isinstance(default, bool)
+    ],
+    *map(Options._fields.index, ("max_length", "truncation", "cache_salt")),
+)
 
 
 class Engine:

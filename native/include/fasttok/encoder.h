@@ -10,7 +10,8 @@ FT_API void ft_model_free(ft_model *model);
 
 typedef enum { FT_ASCII, FT_LATIN1, FT_UCS2, FT_UCS4, FT_UTF8 } ft_encoding;
 
-// The core reads nothing outside the text.
+// A unit is a character, or a byte of FT_UTF8. The core reads nothing outside the text, and if another thread
+// overwrites FT_UTF8 meanwhile, the worst outcome is FT_BAD_TEXT or the ids of a mixture.
 typedef struct {
     const void *units;
     size_t length; // in units
@@ -28,9 +29,15 @@ typedef struct {
     ft_truncation truncation;
     size_t max_length;
     bool truncate_left;
-    bool reuse;       // keep and reuse the segments between added tokens
-    const char *salt; // if not NULL, the call shares segments only with this salt and caches no word
+
+    // Keep the segments between added tokens, and reuse one if all the text before it is the same too. Pairs
+    // and calls with spans do neither.
+    bool reuse;
+    const char *salt; // if not NULL, the call shares segments only with this salt and leaves no word behind
     size_t salt_size;
+    // Neither read nor write any cache that outlives the call, whatever `reuse` says.
+    bool private;
+
     bool with_layout, with_spans; // spans need texts that are not FT_UTF8
 
     // Asked now and then during a long call, on the calling thread. May be NULL.

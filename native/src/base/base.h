@@ -1,6 +1,7 @@
 // Small helpers that every stage uses.
 #pragma once
 
+#include <assert.h> // on in the builds of native/tests, off in a release
 #include <stdlib.h>
 #include <string.h>
 

@@ -7,11 +7,18 @@ bool ft_utf8_valid(const uint8_t *text, size_t length) {
             i += 16;
             continue;
         }
-        unsigned size = ft_utf8_length(text[i]);
-        if (ft_utf8_is_trail(text[i]) || text[i] > 0xF4 || size > length - i) return false;
-        for (unsigned k = 1; k < size; k++)
+        uint8_t lead = ((const volatile uint8_t *)text)[i]; // read once, since it says how far to read
+        if (lead < 0x80) {
+            i++;
+            continue;
+        }
+        unsigned size = ft_utf8_length(lead);
+        if (ft_utf8_is_trail(lead) || lead > 0xF4 || size > length - i) return false;
+        uint32_t code = lead & (0x7F >> size);
+        for (unsigned k = 1; k < size; k++) {
             if (!ft_utf8_is_trail(text[i + k])) return false;
-        uint32_t code = ft_utf8_decode(text + i);
+            code = code << 6 | (text[i + k] & 0x3F);
+        }
         if (code < lowest[size] || code >= FT_CODE_POINTS || (code & ~0x7FFu) == 0xD800) return false;
         i += size;
     }

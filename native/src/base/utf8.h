@@ -21,19 +21,28 @@ FT_INLINE uint32_t ft_utf8_decode(const uint8_t *text) {
 
 // Returns the number of bytes written.
 FT_INLINE unsigned ft_utf8_encode(uint32_t code, uint8_t *out) {
-    if (code < 0x80) return out[0] = code, 1;
+    assert(code < FT_CODE_POINTS);
+    if (code < 0x80) {
+        out[0] = code;
+        return 1;
+    }
     unsigned length = 2u + (code >= 0x800) + (code >= 0x10000);
-    for (unsigned i = length - 1; i; i--, code >>= 6) out[i] = 0x80 | (code & 0x3F);
+    for (unsigned i = length - 1; i; i--) {
+        out[i] = 0x80 | (code & 0x3F);
+        code >>= 6;
+    }
     out[0] = (uint8_t)(0xF00 >> length | code);
     return length;
 }
 
 // The start of the character that ends just before `position`, which is not zero.
 FT_INLINE size_t ft_utf8_previous(const uint8_t *text, size_t position) {
+    assert(position);
     do position--;
     while (ft_utf8_is_trail(text[position]));
     return position;
 }
 
-// Checks bytes from outside, as strictly as Rust and Python do. Reads nothing past the end.
+// Checks bytes from outside, as strictly as Rust and Python do. Reads nothing past the end, even if
+// another thread changes them meanwhile.
 bool ft_utf8_valid(const uint8_t *text, size_t length);

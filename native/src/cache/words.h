@@ -1,4 +1,4 @@
-// The word cache of one workspace: words to their ids.
+// A word cache: words to their ids, for one thread at a time.
 //
 // A bucket is one cache line of two slots, and a slot is a key and a value of 16 bytes each. A word of up to
 // 15 bytes is its own key, with its length in the last byte. A longer word's key is its hash, and its value
@@ -57,6 +57,18 @@ typedef struct {
 // A table of `table_size` bytes, a power of two, comes with an arena of half that.
 FT_INLINE size_t ft_word_cache_size(size_t table_size) {
     return ft_table_footprint(table_size + table_size / 2);
+}
+
+// The cache whose table and arena lie in `memory`, which is aligned to a cache line and has slack.
+FT_INLINE ft_word_cache ft_word_cache_in(uint8_t *memory, size_t table_size) {
+    assert((uintptr_t)memory % 64 == 0 && (table_size & (table_size - 1)) == 0);
+    return (ft_word_cache){(ft_word_slot *)memory, table_size, memory + table_size, 0};
+}
+
+// The arena is reached only through the slots, so its bytes may stay.
+FT_INLINE void ft_word_cache_clear(ft_word_cache *cache) {
+    memset(cache->slots, 0, cache->table_size);
+    cache->arena_used = 0;
 }
 
 FT_DECLARE_KERNEL(ft_status, ft_look_up_words,

@@ -12,24 +12,6 @@ typedef struct {
     int64_t *ends;
 } batch;
 
-ft_status ft_reserve_tokens(ft_tokens *tokens, size_t added, const ft_options *options) {
-    size_t count = tokens->count + added;
-    bool reserved = ft_buffer_reserve(&tokens->ids, count * sizeof(uint32_t));
-    if (options->with_layout)
-        reserved &=
-            ft_buffer_reserve(&tokens->type_ids, count) && ft_buffer_reserve(&tokens->special_mask, count);
-    if (options->with_spans) reserved &= !!ft_buffer_reserve(&tokens->spans, count * sizeof(ft_span));
-    return reserved ? FT_OK : FT_NO_MEMORY;
-}
-
-void ft_tokens_clear(ft_tokens *tokens) {
-    ft_buffer_free(&tokens->ids);
-    ft_buffer_free(&tokens->type_ids);
-    ft_buffer_free(&tokens->special_mask);
-    ft_buffer_free(&tokens->spans);
-    tokens->count = 0;
-}
-
 static size_t weight(const ft_row *row) {
     return row->first.length + row->second.length + ROW_OVERHEAD_UNITS;
 }
@@ -48,9 +30,10 @@ static ft_status spread_rows(ft_call *call, const batch *all, size_t start, size
         ft_buffer_reserve(&call->workspace->scratch.tasks, (total / FT_TASK_UNITS + 1) * sizeof *tasks);
     if (!tasks) return FT_NO_MEMORY;
     size_t count = 0;
-    for (size_t row = start; row < end; tasks[count++].end = row) {
+    for (size_t row = start; row < end; count++) {
         tasks[count].start = row;
-        for (size_t size = 0; row < end && size < FT_TASK_UNITS;) size += weight(all->rows + row++);
+        for (size_t size = 0; row < end && size < FT_TASK_UNITS; row++) size += weight(all->rows + row);
+        tasks[count].end = row;
     }
     FT_TRY(ft_spread(call, tasks, count, encode_rows, all, call->options, out));
     for (const ft_task *task = tasks; task < tasks + count; task++)
@@ -69,12 +52,22 @@ static ft_status encode_batch(ft_call *call, const batch *all, size_t count, ft_
     size_t too_large = FT_MAX(total / ft_thread_count() / 2, 8 * FT_TASK_UNITS);
     for (size_t start = 0, end; start < count; start = end) {
         size_t size = weight(all->rows + start);
-        for (end = start + 1;
-             weight(all->rows + start) < too_large && end < count && weight(all->rows + end) < too_large;)
-            size += weight(all->rows + end++);
+        bool stands_alone = size >= too_large;
+        for (end = start + 1; !stands_alone && end < count && weight(all->rows + end) < too_large; end++)
+            size += weight(all->rows + end);
         FT_TRY(spread_rows(call, all, start, end, size, out));
     }
     return FT_OK;
+}
+
+// About how much of the rows will be read, since truncation may stop early.
+static size_t expected_units(const ft_row *rows, size_t count, const ft_options *options) {
+    size_t most = SIZE_MAX, total = 0;
+    if (options->truncation != FT_KEEP_ALL)
+        most = FT_MIN(options->max_length, FT_MAX_TEXT_BYTES) * FT_UNITS_PER_TOKEN;
+    for (size_t row = 0; row < count; row++)
+        total += FT_MIN(rows[row].first.length, most) + FT_MIN(rows[row].second.length, most);
+    return total;
 }
 
 static uint64_t now(void) {
@@ -85,9 +78,10 @@ static uint64_t now(void) {
 
 ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row_count, const ft_options *options,
                     ft_tokens *tokens, int64_t *ends) {
+    size_t units = expected_units(rows, row_count, options);
     ft_call call = {.model = model,
                     .options = options,
-                    .workspace = ft_borrow_workspace(model->serial),
+                    .workspace = ft_borrow_workspace(model->serial, options, units),
                     .poll = {options->interrupted, options->context, 0},
                     .may_spread = true};
     if (!call.workspace) return FT_NO_MEMORY;

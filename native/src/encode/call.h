@@ -1,13 +1,15 @@
-// The steps of encoding, from the outside in:
+// The steps of encoding, from the outside in. Each file calls only those below it.
 //
 //     batch.c     rows, spread over threads
 //     row.c       truncation and the template
 //     sequence.c  one text, cut into windows
-//     passage.c   a window's added tokens and normalized segments
-//     emit.c      its words' ids and places
+//     spread.c    tasks on several threads
+//     emit.c      the ids and places of a passage's words
+//     passage.c   a window's added tokens and normalized segments, as a passage (see split/split.h)
+//     reuse.c     the segments that earlier calls encoded
+//     tokens.c    the arrays of the output
 #pragma once
 
-#include "cache/segments.h"
 #include "encode/pipeline.h"
 #include "encode/workspace.h"
 
@@ -22,21 +24,15 @@ typedef struct {
 
 // ---- A window
 
-// A segment that the store lacks. Its ids will lie between an insertion and the next.
-typedef struct {
-    ft_segment_key key;
-    size_t insertion;
-} ft_new_segment;
-
 // Makes the words of text[start .. end), which are ends or cuts of the text. The passage lies in the
-// workspace, as do the `new_segment_count` segments to store.
-ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_passage *passage,
-                             size_t *new_segment_count);
+// workspace. `chain` is NULL without reuse, and otherwise has followed the text up to `start`.
+ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_chain *chain,
+                             ft_passage *passage);
 
 // The place of a token whose string is its text.
 ft_place ft_place_of(ft_view token, const uint8_t *traits);
 
-// Makes one passage of the rows' whole texts, with an insertion that starts each. Not with `reuse`.
+// Makes one passage of the rows' whole texts, with an insertion that starts each. It reuses nothing.
 ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage);
 
 ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence *out);
@@ -45,18 +41,13 @@ ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence 
 
 enum { FT_UNITS_PER_TOKEN = 5 }; // a first guess at how much text truncation keeps
 
-// What can be refused before a text is read.
-ft_status ft_check_text(ft_text text, const ft_options *options);
-
-FT_INLINE bool ft_is_worth_cutting(const ft_model *model, size_t length, size_t part_size) {
-    return model->can_cut && length > part_size + part_size / 4;
-}
-
 // The end of a part of about `size` units: a cut, or the text's length.
 size_t ft_cut_after(const ft_model *model, ft_text text, size_t start, size_t size);
 
-// Encodes at least the `wanted` tokens that truncation would keep. Sets `whole` if the sequence has them all.
-ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole);
+// Encodes at least `wanted` tokens, which is more than truncation keeps, from the end that it keeps. Sets
+// `whole` if the sequence has them all.
+ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, bool reuse, ft_sequence *out,
+                             bool *whole);
 
 // Appends the rows' tokens, and writes where each row's end.
 ft_status ft_encode_rows(ft_call *call, const ft_row *rows, size_t count, ft_tokens *out, int64_t *ends);

@@ -12,14 +12,17 @@ typedef struct {
     const ft_options *options;
     ft_workspace *workspace;
     ft_passage *passage;
-    size_t inserted_count, new_segment_count;
+    ft_chain *chain; // NULL without reuse
+    size_t inserted_count;
     bool at_text_start; // nothing of the text has been added yet
 } assembly;
 
 // The next free item of a list in the workspace, or NULL.
 static void *next_item(ft_buffer *list, size_t *count, size_t size) {
     uint8_t *items = ft_buffer_reserve(list, (*count + 1) * size);
-    return items ? items + (*count)++ * size : NULL;
+    if (!items) return NULL;
+    size_t index = (*count)++;
+    return items + index * size;
 }
 
 // Inserts the ids that were listed from `first` on.
@@ -34,7 +37,8 @@ static ft_status insert(assembly *a, size_t first, ft_place place) {
 static ft_status start_text(assembly *a) {
     FT_TRY(insert(a, a->inserted_count, (ft_place){0}));
     ft_insertion *insertions = a->workspace->scratch.insertions.data;
-    insertions[a->passage->insertion_count - 1].starts_text = a->at_text_start = true;
+    insertions[a->passage->insertion_count - 1].starts_text = true;
+    a->at_text_start = true;
     return FT_OK;
 }
 
@@ -43,7 +47,8 @@ ft_place ft_place_of(ft_view token, const uint8_t *traits) {
     bool leading = true;
     for (size_t i = 0; i < token.length; i += ft_utf8_length(token.bytes[i])) {
         bool margin = traits[ft_utf8_decode(token.bytes + i)] & FT_MARGIN_CHAR;
-        place.margins.start += leading &= margin;
+        leading &= margin;
+        place.margins.start += leading;
         place.margins.end = margin ? place.margins.end + 1 : 0;
     }
     return place;
@@ -53,6 +58,7 @@ static ft_status add_token(assembly *a, uint32_t id, ft_view token) {
     uint32_t *listed = next_item(&a->workspace->scratch.inserted_ids, &a->inserted_count, sizeof id);
     if (!listed) return FT_NO_MEMORY;
     *listed = id;
+    if (a->chain) ft_chain_pass_token(a->chain, id);
     a->at_text_start = false;
     return insert(a, a->inserted_count - 1,
                   token.origins ? ft_place_of(token, a->model->traits) : (ft_place){0});
@@ -61,7 +67,11 @@ static ft_status add_token(assembly *a, uint32_t id, ft_view token) {
 // A segment that is `alone` in its window needs no copy.
 static ft_status add_text(assembly *a, ft_view segment, bool alone) {
     ft_view *text = &a->passage->text;
-    if (alone) return *text = segment, FT_OK;
+    if (alone) {
+        assert(!text->length);
+        *text = segment;
+        return FT_OK;
+    }
     size_t length = text->length + segment.length;
     if (length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
     uint8_t *bytes = ft_buffer_reserve(&a->workspace->scratch.passage, length);
@@ -77,23 +87,24 @@ static ft_status add_text(assembly *a, ft_view segment, bool alone) {
 
 // No later stage looks outside a normalized segment, so its ids depend only on what its key holds.
 static ft_status add_segment(assembly *a, ft_view segment, bool alone) {
-    const ft_options *options = a->options;
     bool starts_text = a->at_text_start;
     a->at_text_start = false;
-    if (!options->reuse || segment.origins || segment.length < SHORTEST_REUSED)
+    if (!a->chain) return add_text(a, segment, alone);
+    if (segment.origins || segment.length < SHORTEST_REUSED) {
+        ft_chain_pass_text(a->chain, segment);
         return add_text(a, segment, alone);
+    }
 
-    ft_scratch *scratch = &a->workspace->scratch;
-    ft_segment_key key = {segment, a->model->serial, starts_text, options->salt, options->salt_size};
-    size_t first = a->inserted_count, first_insertion = a->passage->insertion_count;
-    bool known = ft_segments_find(&key, &scratch->inserted_ids, &a->inserted_count);
+    size_t first = a->inserted_count;
+    bool known = ft_chain_find(a->chain, segment, starts_text, a->passage->insertion_count,
+                               &a->workspace->scratch.inserted_ids, &a->inserted_count);
     FT_TRY(insert(a, first, (ft_place){0}));
-    if (known) return a->workspace->statistics.reused_bytes += segment.length, FT_OK;
-
+    if (known) {
+        a->workspace->statistics.reused_bytes += segment.length;
+        return FT_OK;
+    }
+    // Two empty insertions mark where a new segment's ids start and end.
     FT_TRY(add_text(a, segment, alone));
-    ft_new_segment *listed = next_item(&scratch->new_segments, &a->new_segment_count, sizeof *listed);
-    if (!listed) return FT_NO_MEMORY;
-    *listed = (ft_new_segment){key, first_insertion};
     return insert(a, a->inserted_count, (ft_place){0});
 }
 
@@ -109,7 +120,7 @@ static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, u
     const ft_added *added = normalized ? &a->model->normalized_added : &a->model->raw_added;
     unsigned ignored = a->options->split_special_tokens ? FT_SPECIAL : 0;
     ft_added_scan scan = {0};
-    for (size_t done = 0;; done = scan.end, cuts &= FT_CUT_AFTER) {
+    for (size_t done = 0;; done = scan.end) {
         bool found = ft_added_next(added, text, a->model->traits, ignored, &scan);
         alone &= !found;
         if (done < (found ? scan.start : text.length)) {
@@ -121,6 +132,7 @@ static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, u
         // The token before may have stripped the whitespace that this one is made of.
         if (scan.start > scan.end) return FT_DECLINED;
         if (scan.start < scan.end) FT_TRY(add_token(a, scan.id, ft_view_slice(text, scan.start, scan.end)));
+        cuts &= ~FT_CUT_BEFORE; // the next segment starts after a token
     }
 }
 
@@ -134,6 +146,9 @@ static ft_status read_window(ft_call *call, ft_text text, size_t start, size_t e
     // A refused window counts too, since the count decides whether the scratch is trimmed.
     call->workspace->statistics.bytes += window->length == SIZE_MAX ? end - start : window->length;
     if (window->length > FT_MAX_TEXT_BYTES) return window->length == SIZE_MAX ? FT_BAD_TEXT : FT_TOO_LONG;
+    // Another thread may be writing to the caller's bytes, so it is the copy that is checked.
+    if (text.encoding == FT_UTF8 && !ft_utf8_valid(bytes, window->length)) return FT_BAD_TEXT;
+    assert(ft_utf8_valid(bytes, window->length));
     if (!call->options->with_spans && !(call->model->needs_origins && !start)) return FT_OK;
 
     ft_span *origins = ft_buffer_reserve(&scratch->window_origins, window->length * sizeof *origins);
@@ -148,31 +163,26 @@ static ft_status find_words(assembly *a) {
     ft_passage *passage = a->passage;
     passage->insertions = scratch->insertions.data;
     passage->inserted_ids = scratch->inserted_ids.data;
-    // The normalizer's scratch has been used again since, but the passage has each segment too.
-    ft_new_segment *segments = scratch->new_segments.data;
-    for (size_t i = 0; i < a->new_segment_count; i++)
-        segments[i].key.text.bytes =
-            passage->text.bytes + passage->insertions[segments[i].insertion].position;
     return ft_split(&a->model->splitter, passage, &scratch->split);
 }
 
-ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_passage *passage,
-                             size_t *new_segment_count) {
+ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t end, ft_chain *chain,
+                             ft_passage *passage) {
+    assert(start <= end && end <= text.length);
     ft_view window;
     FT_TRY(read_window(call, text, start, end, &window));
     *passage = (ft_passage){.text = ft_view_slice(window, 0, 0)};
-    assembly a = {call->model, call->options, call->workspace, passage, 0, 0, false};
+    assembly a = {call->model, call->options, call->workspace, passage, chain, 0, false};
     if (!start) FT_TRY(start_text(&a));
     unsigned cuts = (start ? FT_CUT_BEFORE : 0) | (end < text.length ? FT_CUT_AFTER : 0);
     FT_TRY(add_around_tokens(&a, window, false, cuts, true));
-    *new_segment_count = a.new_segment_count;
     return find_words(&a);
 }
 
 ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage) {
     *passage = (ft_passage){.text.bytes = ft_buffer_reserve(&call->workspace->scratch.passage, 0)};
     if (!passage->text.bytes) return FT_NO_MEMORY;
-    assembly a = {call->model, call->options, call->workspace, passage, 0, 0, false};
+    assembly a = {call->model, call->options, call->workspace, passage, NULL, 0, false};
     for (const ft_row *row = rows; row < rows + count; row++)
         for (int second = 0; second <= (row->second.units != NULL); second++) {
             ft_text text = second ? row->second : row->first;

@@ -1,6 +1,6 @@
 #include "encode/pipeline.h"
 
-#include "encode/workspace.h"
+#include "cache/pool.h"
 
 static atomic_uint_fast64_t models_made;
 
@@ -61,7 +61,7 @@ ft_status ft_model_new(const ft_model_spec *spec, ft_model **result) {
 
 void ft_model_free(ft_model *model) {
     if (!model) return;
-    ft_drop_workspaces(model->serial);
+    ft_drop_caches(model->serial);
     ft_added_clear(&model->raw_added);
     ft_added_clear(&model->normalized_added);
     ft_normalizer_free(model->normalizer);

@@ -3,12 +3,13 @@
 
 enum { LONGEST_JOINED = 4 << 10, JOINED_UNITS = 16 << 10, JOINED_ROWS = 1024 };
 
+// The tokens of one text of a row.
 typedef struct {
     const ft_sequence *sequence;
     size_t start; // in the sequence
     size_t count; // all of the text's tokens if `whole`, and otherwise more than the budget
     bool whole;
-    size_t kept;
+    size_t kept; // after truncation
 } extent;
 
 // The tokens that the texts may have together.
@@ -27,7 +28,8 @@ static ft_status share_budget(ft_truncation truncation, bool is_pair, size_t bud
     for (int i = 0; i < 2; i++) texts[i].kept = budget ? texts[i].count : 0;
     if (!budget || texts[0].count + texts[1].count <= budget) return FT_OK;
     if (truncation == FT_LONGEST_FIRST) {
-        extent *shorter = texts + (texts[0].count > texts[1].count), *longer = texts + (shorter == texts);
+        bool second_is_shorter = texts[0].count > texts[1].count;
+        extent *shorter = texts + second_is_shorter, *longer = texts + !second_is_shorter;
         shorter->kept = FT_MIN(shorter->count, budget / 2);
         longer->kept = budget - shorter->kept;
         return FT_OK;
@@ -46,13 +48,18 @@ static bool needs_more(const ft_options *options, size_t budget, const extent te
 
 static ft_status encode_texts(ft_call *call, const ft_row *row, size_t budget, extent texts[2]) {
     size_t wanted = budget + (budget < SIZE_MAX);
-    texts[0] = (extent){0}, texts[1] = (extent){.whole = !row->second.units};
+    // In a pair, what comes before a text depends on the template and on the other text's truncation.
+    bool reuse = ft_wants_reuse(call->options) && !row->second.units;
+    texts[0] = (extent){0};
+    texts[1] = (extent){.whole = !row->second.units};
     do {
         for (int i = 0; i < 2; i++) {
             if (texts[i].whole || texts[i].count >= wanted) continue;
             ft_sequence *sequence = call->workspace->sequences + i;
-            FT_TRY(ft_encode_sequence(call, i ? row->second : row->first, wanted, sequence, &texts[i].whole));
-            texts[i].sequence = sequence, texts[i].count = sequence->count;
+            FT_TRY(ft_encode_sequence(call, i ? row->second : row->first, wanted, reuse, sequence,
+                                      &texts[i].whole));
+            texts[i].sequence = sequence;
+            texts[i].count = sequence->count;
         }
         wanted *= 4;
     } while (needs_more(call->options, budget, texts));
@@ -78,7 +85,9 @@ static ft_status append(const ft_call *call, const ft_template_item *item, const
     size_t count = options->add_special_tokens;
     if (item->kind != FT_TEMPLATE_ID) {
         int text = item->kind == FT_TEMPLATE_SECOND;
-        if (!(count = texts[text].kept)) return FT_OK;
+        count = texts[text].kept;
+        assert(count <= texts[text].count);
+        if (!count) return FT_OK;
         size_t first = texts[text].start + (options->truncate_left ? texts[text].count - count : 0);
         ids = (uint32_t *)texts[text].sequence->ids.data + first;
         if (options->with_spans) places = (ft_place *)texts[text].sequence->places.data + first;
@@ -120,6 +129,7 @@ static ft_status add_joined_rows(ft_call *call, const ft_row *rows, size_t count
     for (size_t row = 0; row < count; row++) {
         extent texts[2] = {{0}};
         for (int i = 0; i <= (rows[row].second.units != NULL); i++) {
+            assert(next < last && next->starts_text);
             size_t start = next->emitted_at;
             do next++;
             while (next < last && !next->starts_text);
@@ -134,8 +144,8 @@ static ft_status add_joined_rows(ft_call *call, const ft_row *rows, size_t count
 // How many of the first rows are short, and would not gain from stopping early.
 static size_t count_joinable(const ft_options *options, const ft_row *rows, size_t count) {
     size_t joined = 0;
-    for (size_t units = 0; !options->reuse && joined < FT_MIN(count, JOINED_ROWS) && units < JOINED_UNITS;
-         joined++) {
+    for (size_t units = 0;
+         !ft_wants_reuse(options) && joined < FT_MIN(count, JOINED_ROWS) && units < JOINED_UNITS; joined++) {
         size_t length = rows[joined].first.length + rows[joined].second.length;
         if (length > LONGEST_JOINED ||
             (options->truncation != FT_KEEP_ALL && length / FT_UNITS_PER_TOKEN / 2 > options->max_length))

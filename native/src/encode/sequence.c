@@ -2,7 +2,6 @@
 // the two sides encode as they do together. Windows keep the scratch small and in cache, let truncation stop
 // early, and are what threads share out.
 #include "base/threads.h"
-#include "base/utf8.h"
 #include "encode/call.h"
 #include "text/text.h"
 
@@ -12,32 +11,37 @@ enum {
 };
 
 size_t ft_cut_after(const ft_model *model, ft_text text, size_t start, size_t size) {
-    bool worth_it = ft_is_worth_cutting(model, text.length - start, size);
+    bool worth_it = model->can_cut && text.length - start > size + size / 4;
     return worth_it ? ft_next_cut(text, start + size, model->traits) : text.length;
 }
 
-static ft_status encode_window(ft_call *call, ft_text text, size_t start, size_t end, ft_sequence *out) {
+// Cuts as soon as the text passes the size. Waiting until the rest is worth a window would later cut a
+// growing chat inside an old turn, and all turns after that one would miss.
+static size_t cut_for_reuse(const ft_model *model, ft_text text, size_t start, size_t size) {
+    return model->can_cut ? ft_next_cut(text, start + size, model->traits) : text.length;
+}
+
+static ft_status encode_window(ft_call *call, ft_text text, size_t start, size_t end, ft_chain *chain,
+                               ft_sequence *out) {
     ft_passage passage;
-    size_t new_count;
-    FT_TRY(ft_prepare_passage(call, text, start, end, &passage, &new_count));
+    FT_TRY(ft_prepare_passage(call, text, start, end, chain, &passage));
     FT_TRY(ft_emit_passage(call, &passage, out));
-    for (const ft_new_segment *segment = call->workspace->scratch.new_segments.data; new_count--; segment++) {
-        size_t first = passage.insertions[segment->insertion].emitted_at;
-        size_t count = passage.insertions[segment->insertion + 1].emitted_at - first;
-        ft_segments_store(&segment->key, (uint32_t *)out->ids.data + first, count);
-    }
+    if (chain) ft_chain_locate(chain, &passage);
     return FT_OK;
 }
 
 // Encodes from *position towards `end`, until the sequence has `wanted` tokens.
 static ft_status encode_forward(ft_call *call, ft_text text, size_t *position, size_t end, size_t wanted,
-                                ft_sequence *out) {
+                                ft_chain *chain, ft_sequence *out) {
+    ft_text head = ft_text_slice(text, 0, end);
     while (*position < end && out->count < wanted) {
-        size_t size = call->options->reuse ? REUSE_WINDOW_UNITS : WINDOW_UNITS;
+        size_t size = chain ? REUSE_WINDOW_UNITS : WINDOW_UNITS;
         if (wanted - out->count < size / FT_UNITS_PER_TOKEN)
             size = (wanted - out->count) * FT_UNITS_PER_TOKEN + 32;
-        size_t cut = ft_cut_after(call->model, ft_text_slice(text, 0, end), *position, size);
-        FT_TRY(encode_window(call, text, *position, cut, out));
+        size_t cut = chain ? cut_for_reuse(call->model, head, *position, size)
+                           : ft_cut_after(call->model, head, *position, size);
+        assert(*position < cut && cut <= end);
+        FT_TRY(encode_window(call, text, *position, cut, chain, out));
         *position = cut;
     }
     return FT_OK;
@@ -46,45 +50,45 @@ static ft_status encode_forward(ft_call *call, ft_text text, size_t *position, s
 static ft_status run_task(ft_call *call, const ft_task *task, const void *text, ft_tokens *spool) {
     ft_sequence out = {.count = spool->count, .ids = spool->ids};
     size_t position = task->start;
-    ft_status status = encode_forward(call, *(const ft_text *)text, &position, task->end, SIZE_MAX, &out);
-    spool->count = out.count, spool->ids = out.ids;
+    ft_status status =
+        encode_forward(call, *(const ft_text *)text, &position, task->end, SIZE_MAX, NULL, &out);
+    spool->count = out.count;
+    spool->ids = out.ids;
     return status;
 }
 
-static ft_status encode_to_end(ft_call *call, ft_text text, size_t start, ft_sequence *out) {
-    const ft_options *options = call->options;
+static ft_status encode_to_end(ft_call *call, ft_text text, size_t start, ft_chain *chain, ft_sequence *out) {
+    assert(!out->count && !(chain && start));
     if (text.length - start < 4 * FT_TASK_UNITS || !call->may_spread || !call->model->can_cut ||
-        options->with_spans || options->reuse || ft_thread_count() == 1)
-        return encode_forward(call, text, &start, text.length, SIZE_MAX, out);
+        call->options->with_spans || chain || ft_thread_count() == 1)
+        return encode_forward(call, text, &start, text.length, SIZE_MAX, chain, out);
 
     ft_task *tasks =
         ft_buffer_reserve(&call->workspace->scratch.tasks, (text.length / FT_TASK_UNITS + 1) * sizeof *tasks);
     if (!tasks) return FT_NO_MEMORY;
     size_t count = 0;
-    for (; start < text.length; start = tasks[count++].end)
-        tasks[count] =
-            (ft_task){.start = start, .end = ft_cut_after(call->model, text, start, FT_TASK_UNITS)};
+    while (start < text.length) {
+        size_t end = ft_cut_after(call->model, text, start, FT_TASK_UNITS);
+        tasks[count++] = (ft_task){.start = start, .end = end};
+        start = end;
+    }
     ft_tokens tokens = {.ids = out->ids};
     ft_status status = ft_spread(call, tasks, count, run_task, &text, &(ft_options){0}, &tokens);
-    out->count = tokens.count, out->ids = tokens.ids;
+    out->count = tokens.count;
+    out->ids = tokens.ids;
     return status;
 }
 
 // Tries ever longer tails, each four times the last, so that the wasted work is a third at most.
-static ft_status encode_tail(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, size_t *start) {
+// Only a tail that is the whole text can follow the chain.
+static ft_status encode_tail(ft_call *call, ft_text text, size_t wanted, ft_chain *chain, ft_sequence *out,
+                             size_t *start) {
     for (size_t size = wanted * FT_UNITS_PER_TOKEN + 32;; size *= 4) {
         *start = size < text.length / 2 ? ft_next_cut(text, text.length - size, call->model->traits) : 0;
         out->count = 0;
-        FT_TRY(encode_to_end(call, text, *start, out));
+        FT_TRY(encode_to_end(call, text, *start, *start ? NULL : chain, out));
         if (!*start || out->count >= wanted) return FT_OK;
     }
-}
-
-ft_status ft_check_text(ft_text text, const ft_options *options) {
-    if (text.length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
-    if (text.encoding == FT_UTF8 && options->with_spans) return FT_DECLINED;
-    if (text.encoding == FT_UTF8 && !ft_utf8_valid(text.units, text.length)) return FT_BAD_TEXT;
-    return FT_OK;
 }
 
 // Whether the part that truncation drops has no say in the rest.
@@ -94,21 +98,37 @@ static bool may_stop_early(const ft_model *model, const ft_options *options) {
     return model->can_cut && !model->may_decline;
 }
 
-ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, ft_sequence *out, bool *whole) {
-    FT_TRY(ft_check_text(text, call->options));
-    size_t start = 0, end = 0;
-    out->count = 0;
+static ft_status encode_wanted(ft_call *call, ft_text text, size_t wanted, ft_chain *chain, ft_sequence *out,
+                               bool *whole) {
     *whole = true;
     if (wanted >= text.length / FT_UNITS_PER_TOKEN || !may_stop_early(call->model, call->options))
-        return encode_to_end(call, text, 0, out);
+        return encode_to_end(call, text, 0, chain, out);
 
-    if (call->options->truncate_left) {
-        FT_TRY(encode_tail(call, text, wanted, out, &end));
-    } else {
-        FT_TRY(encode_forward(call, text, &start, text.length, wanted, out));
-        end = text.length;
-    }
-    // Stock refuses a lone surrogate also in the part that it cuts off.
-    *whole = start == end;
-    return FT_DISPATCH(ft_has_surrogate)(ft_text_slice(text, start, end)) ? FT_BAD_TEXT : FT_OK;
+    size_t unread_start = 0, unread_end = text.length;
+    if (call->options->truncate_left)
+        FT_TRY(encode_tail(call, text, wanted, chain, out, &unread_end));
+    else
+        FT_TRY(encode_forward(call, text, &unread_start, text.length, wanted, chain, out));
+    *whole = unread_start == unread_end;
+    // Stock refuses bad text also in the part that it cuts off.
+    return ft_is_unicode(ft_text_slice(text, unread_start, unread_end)) ? FT_OK : FT_BAD_TEXT;
+}
+
+// How many of the text's first tokens the model will see at the start of its prompt. What truncation drops or
+// moves never reaches vLLM's prefix cache, so it is not stored either.
+static size_t kept_prefix(const ft_options *options, size_t count, size_t wanted) {
+    if (count < wanted) return count;
+    return options->truncate_left ? 0 : wanted - 1;
+}
+
+ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, bool reuse, ft_sequence *out,
+                             bool *whole) {
+    FT_TRY(ft_check_text(text, call->options));
+    out->count = 0;
+    ft_chain chain;
+    if (reuse) ft_chain_start(&chain, &call->workspace->scratch.chain, call->model->serial, call->options);
+    FT_TRY(encode_wanted(call, text, wanted, reuse ? &chain : NULL, out, whole));
+    assert(*whole || out->count >= wanted);
+    if (reuse) ft_chain_store(&chain, out->ids.data, kept_prefix(call->options, out->count, wanted));
+    return FT_OK;
 }

@@ -1,4 +1,5 @@
-// Threads claim tasks in order and write to their own spools, which are then copied into place.
+// Threads claim tasks in order and write to their own spools (token arrays in their workspaces), which are
+// then copied into place.
 #include <pthread.h>
 
 #include "base/threads.h"
@@ -15,6 +16,7 @@ typedef struct {
     const void *job;
     const ft_options *layout;
     ft_tokens *out;
+    size_t helper_units; // about how much text each helper will read
     atomic_size_t claimed;
     _Atomic ft_status status;
     ft_workspace *_Atomic borrowed; // a list, held until the spools are copied
@@ -30,20 +32,24 @@ static void run_tasks(void *context) {
         .model = shared->caller->model, .options = shared->caller->options, .poll = {has_failed, shared, 0}};
     ft_call *call = shared->caller;
     if (!pthread_equal(pthread_self(), shared->calling_thread)) {
-        if (shared->claimed >= shared->count || !(own.workspace = ft_borrow_workspace(own.model->serial)))
-            return;
+        if (shared->claimed >= shared->count) return;
+        own.workspace = ft_borrow_workspace(own.model->serial, own.options, shared->helper_units);
+        if (!own.workspace) return;
         own.workspace->next = atomic_exchange(&shared->borrowed, own.workspace);
         call = &own;
     }
     ft_tokens *spool = &call->workspace->spool;
     spool->count = 0;
-    for (size_t i; shared->status == FT_OK && (i = shared->claimed++) < shared->count;) {
+    while (shared->status == FT_OK) {
+        size_t i = shared->claimed++;
+        if (i >= shared->count) break;
         ft_task *task = shared->tasks + i;
         task->made = spool;
         task->made_at = spool->count;
         ft_status status = shared->run(call, task, shared->job, spool), none = FT_OK;
         task->count = spool->count - task->made_at;
-        if (status == FT_INTERRUPTED && call != &own) shared->status = status; // its exception is set already
+        // The caller's interruption outranks a helper's failure, since its exception is set already.
+        if (status == FT_INTERRUPTED && call != &own) shared->status = status;
         if (status != FT_OK) atomic_compare_exchange_strong(&shared->status, &none, status);
     }
 }
@@ -56,7 +62,7 @@ static void copy_array(ft_buffer *to, const ft_buffer *from, const ft_task *task
 
 static void copy_spools(void *context) {
     shared_job *shared = context;
-    for (size_t i; (i = shared->claimed++) < shared->count;) {
+    for (size_t i = shared->claimed++; i < shared->count; i = shared->claimed++) {
         const ft_task *task = shared->tasks + i;
         copy_array(&shared->out->ids, &task->made->ids, task, sizeof(uint32_t));
         if (shared->layout->with_layout) copy_array(&shared->out->type_ids, &task->made->type_ids, task, 1);
@@ -69,8 +75,10 @@ static void copy_spools(void *context) {
 
 static ft_status gather(shared_job *shared) {
     size_t added = 0;
-    for (ft_task *task = shared->tasks; task < shared->tasks + shared->count; added += task++->count)
+    for (ft_task *task = shared->tasks; task < shared->tasks + shared->count; task++) {
         task->placed_at = shared->out->count + added;
+        added += task->count;
+    }
     FT_TRY(ft_reserve_tokens(shared->out, added, shared->layout));
     shared->claimed = 0;
     ft_run_parallel(copy_spools, shared, added < SHARED_COPY_TOKENS ? 1 : shared->count);
@@ -80,7 +88,9 @@ static ft_status gather(shared_job *shared) {
 
 ft_status ft_spread(ft_call *call, ft_task *tasks, size_t count, ft_task_function *run, const void *job,
                     const ft_options *layout, ft_tokens *out) {
-    shared_job shared = {call, pthread_self(), tasks, count, run, job, layout, out, 0, FT_OK, NULL};
+    size_t helper_units = call->workspace->expected_units / ft_thread_count();
+    shared_job shared = {call, pthread_self(), tasks, count, run, job, layout,
+                         out,  helper_units,   0,     FT_OK, NULL};
     call->may_spread = false;
     ft_run_parallel(run_tasks, &shared, count);
     call->may_spread = true;

@@ -1,26 +1,26 @@
-// The pool. Each new cache takes a share of the budget that is left, so the first few threads get large ones
-// and the sum stays within the budget. Once it is spent, a call takes over another model's idle workspace or
-// else makes a tiny one that ends with the call; no call ever waits for another.
+// Idle workspaces wait in a list, for any model. The first few keep much scratch, the next ones little, and
+// the rest end with their call.
 #include "encode/workspace.h"
 
 #include <pthread.h>
 
+#include "cache/pool.h"
 #include "cache/segments.h"
 
 enum {
-    LARGEST_TABLE = 8 << 20,
-    ROOMY_TABLE = 1 << 20,
-    SMALLEST_POOLED_TABLE = 128 << 10,
-    TRANSIENT_TABLE = 16 << 10,
-    SHARES = 3,
+    LARGE_WORKSPACES = 6,
+    LARGE_SCRATCH = 6 << 20,
+    KEPT_WORKSPACES = 32,
+    SMALL_SCRATCH = 3 << 19,
     SMALL_CALL = 16 << 10, // cannot grow the scratch past what is kept
-    KEPT_SCRATCH = 6 << 20,
+    SMALLEST_CALL_TABLE = 2 << 10,
+    LARGEST_CALL_TABLE = 4 << 20,
 };
 
 static struct {
     pthread_mutex_t lock;
     ft_workspace *idle; // the latest first
-    size_t budget, used;
+    size_t kept_count;  // idle or borrowed
     ft_statistics totals;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -34,9 +34,8 @@ static void unlock(void) {
 
 // The threads that had workspaces do not exist in the child.
 static void forget_borrowed(void) {
-    pool.used = 0;
-    for (ft_workspace *idle = pool.idle; idle; idle = idle->next)
-        pool.used += ft_word_cache_size(idle->cache.table_size);
+    pool.kept_count = 0;
+    for (ft_workspace *idle = pool.idle; idle; idle = idle->next) pool.kept_count++;
     unlock();
 }
 
@@ -61,96 +60,85 @@ static void trim_scratch(ft_workspace *workspace, size_t kept) {
 
 static void destroy(ft_workspace *workspace) {
     trim_scratch(workspace, 0);
-    ft_table_free(workspace->cache.slots);
     free(workspace);
 }
 
-static ft_workspace *create(uint64_t model, size_t table_size, bool pooled) {
+static ft_workspace *create(void) {
     ft_workspace *workspace = calloc(1, sizeof *workspace);
-    uint8_t *table = ft_table_new(ft_word_cache_size(table_size));
-    if (!workspace || !table) return free(workspace), ft_table_free(table), NULL;
-    workspace->cache = (ft_word_cache){(ft_word_slot *)table, table_size, table + table_size, 0};
-    workspace->model = model;
-    workspace->pooled = pooled;
-    return workspace;
-}
-
-static ft_workspace *unlink_idle(ft_workspace **link) {
-    ft_workspace *workspace = *link;
-    *link = workspace->next;
-    return workspace;
-}
-
-// The size of the next table, or 0 if the budget has no room for one.
-static size_t next_table_size(void) {
-    size_t left = pool.budget - FT_MIN(pool.used, pool.budget), size = LARGEST_TABLE;
-    while (size > SMALLEST_POOLED_TABLE && ft_word_cache_size(size) > left / SHARES) size /= 2;
-    return ft_word_cache_size(size) <= left ? size : 0;
-}
-
-ft_workspace *ft_borrow_workspace(uint64_t model) {
+    if (!workspace) return NULL;
     lock();
-    ft_workspace **own = NULL, **oldest = NULL, *workspace = NULL;
-    for (ft_workspace **link = &pool.idle; *link; link = &(*link)->next) {
-        if ((*link)->model != model)
-            oldest = link;
-        else if (!own || (*link)->cache.table_size > (*own)->cache.table_size)
-            own = link;
-        if (own && (*own)->cache.table_size == LARGEST_TABLE) break;
+    if (pool.kept_count < KEPT_WORKSPACES) {
+        workspace->kept_bytes = pool.kept_count < LARGE_WORKSPACES ? LARGE_SCRATCH : SMALL_SCRATCH;
+        pool.kept_count++;
     }
-    size_t size = own ? 0 : next_table_size();
-    if (own || (oldest && size < ROOMY_TABLE && size < (*oldest)->cache.table_size))
-        workspace = unlink_idle(own ? own : oldest);
-    else
-        pool.used += ft_word_cache_size(size);
     unlock();
-
-    if (workspace && workspace->model != model) {
-        memset(workspace->cache.slots, 0, workspace->cache.table_size);
-        workspace->cache.arena_used = 0;
-        workspace->model = model;
-    } else if (!workspace && !(workspace = create(model, size ? size : TRANSIENT_TABLE, size))) {
-        lock();
-        pool.used -= ft_word_cache_size(size);
-        unlock();
-    }
     return workspace;
+}
+
+ft_workspace *ft_borrow_workspace(uint64_t model, const ft_options *options, size_t units) {
+    lock();
+    ft_workspace *workspace = pool.idle;
+    if (workspace) pool.idle = workspace->next;
+    unlock();
+    if (!workspace) workspace = create();
+    if (!workspace) return NULL;
+    assert(!workspace->pooled_cache && !workspace->call_cache.slots);
+    workspace->expected_units = units;
+    if (!options->private) workspace->pooled_cache = ft_borrow_cache(model, units);
+    return workspace;
+}
+
+// About two slots for each distinct word. Nearly all words of a short text differ, and ever fewer of a long
+// one.
+static size_t call_table_size(size_t units) {
+    size_t wanted = FT_MIN(8 * units, (256 << 10) + 2 * units), size = SMALLEST_CALL_TABLE;
+    while (size < wanted && size < LARGEST_CALL_TABLE) size *= 2;
+    return size;
+}
+
+ft_word_cache *ft_open_call_cache(ft_workspace *workspace) {
+    size_t size = call_table_size(workspace->expected_units);
+    uint8_t *memory = ft_buffer_reserve(&workspace->scratch.call_cache, size + size / 2 + 64);
+    if (!memory) return NULL;
+    size_t to_line_start = -(uintptr_t)memory % 64;
+    workspace->call_cache = ft_word_cache_in(memory + to_line_start, size);
+    ft_word_cache_clear(&workspace->call_cache);
+    return &workspace->call_cache;
 }
 
 void ft_return_workspace(ft_workspace *workspace) {
+    if (workspace->pooled_cache) ft_return_cache(workspace->pooled_cache);
     ft_statistics added = workspace->statistics;
+    bool may_have_grown =
+        added.bytes + added.tokens > SMALL_CALL || workspace->call_cache.table_size > 8 * SMALL_CALL;
+    workspace->pooled_cache = NULL;
+    workspace->call_cache = (ft_word_cache){0};
     workspace->statistics = (ft_statistics){0};
-    bool pooled = workspace->pooled;
-    if (!pooled)
+    bool kept = workspace->kept_bytes;
+    if (!kept)
         destroy(workspace);
-    else if (added.bytes + added.tokens > SMALL_CALL)
-        trim_scratch(workspace, FT_MIN(KEPT_SCRATCH, 4 * ft_word_cache_size(workspace->cache.table_size)));
+    else if (may_have_grown)
+        trim_scratch(workspace, workspace->kept_bytes);
     lock();
     for (size_t i = 0; i < sizeof added / sizeof(uint64_t); i++)
         ((uint64_t *)&pool.totals)[i] += ((uint64_t *)&added)[i];
-    if (pooled) workspace->next = pool.idle, pool.idle = workspace;
-    unlock();
-}
-
-// A model of 0 stands for all.
-void ft_drop_workspaces(uint64_t model) {
-    lock();
-    for (ft_workspace **link = &pool.idle; *link;) {
-        if (model && (*link)->model != model) {
-            link = &(*link)->next;
-        } else {
-            pool.used -= ft_word_cache_size((*link)->cache.table_size);
-            destroy(unlink_idle(link));
-        }
+    if (kept) {
+        workspace->next = pool.idle;
+        pool.idle = workspace;
     }
     unlock();
 }
 
 void ft_set_cache_budget(size_t bytes) {
     lock();
-    pool.budget = bytes;
+    while (pool.idle) {
+        ft_workspace *workspace = pool.idle;
+        pool.idle = workspace->next;
+        pool.kept_count--;
+        destroy(workspace);
+    }
     unlock();
-    ft_drop_workspaces(0);
+    ft_caches_set_budget(bytes);
     ft_segments_set_budget(bytes / 2);
 }
 

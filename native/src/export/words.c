@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "encode/call.h"
+#include "text/text.h"
 
 enum { MOST_TASKS = 256, PART_OVERHEAD_UNITS = 16 };
 
@@ -46,8 +47,10 @@ static ft_status append(ft_sequence *out, const uint32_t *items, size_t count) {
 static ft_status merge_on_host(ft_call *call, round_job *job, ft_passage words, size_t first, size_t end,
                                ft_sequence *out) {
     words.text.length = words.ends[end - 1];
-    words.starts += first, words.ends += first;
-    words.word_count = end - first, words.insertion_count = 0;
+    words.starts += first;
+    words.ends += first;
+    words.word_count = end - first;
+    words.insertion_count = 0;
     job->host_words += words.word_count;
     return ft_emit_passage(call, &words, out);
 }
@@ -76,8 +79,8 @@ static ft_status export_words(ft_call *call, round_job *job, copied_passage copy
 static ft_status export_window(ft_call *call, round_job *job, ft_text text, size_t start, size_t end,
                                ft_sequence *out) {
     ft_passage passage;
-    size_t unused, word = 0;
-    FT_TRY(ft_prepare_passage(call, text, start, end, &passage, &unused));
+    size_t word = 0;
+    FT_TRY(ft_prepare_passage(call, text, start, end, NULL, &passage));
     size_t offset = atomic_fetch_add(&job->claimed, passage.text.length);
     offset = FT_MIN(offset, job->area_size);
     copied_passage copy = {&passage, offset, FT_MIN(passage.text.length, job->area_size - offset),
@@ -93,7 +96,7 @@ static ft_status export_window(ft_call *call, round_job *job, ft_text text, size
 
 // ---- A task
 
-// A row has one part more than its template: its end.
+// A row's parts are the items of its template, and then its end.
 static ft_cursor next_part(const ft_model *model, ft_cursor at) {
     return at.part < model->single.count ? (ft_cursor){at.row, at.part + 1, 0}
                                          : (ft_cursor){at.row + 1, 0, 0};
@@ -110,8 +113,6 @@ static ft_status export_range(ft_call *call, round_job *job, ft_cursor at, ft_cu
         if (last && !stop.position) return FT_OK;
         if (is_text(model, at)) {
             ft_text text = job->batch->texts[at.row];
-            if (!ft_is_worth_cutting(model, text.length, FT_TASK_UNITS))
-                FT_TRY(ft_check_text(text, call->options));
             size_t end = last ? stop.position : text.length;
             if (at.position < end) FT_TRY(export_window(call, job, text, at.position, end, out));
             if (last) return FT_OK;
@@ -127,7 +128,8 @@ static ft_status run_task(ft_call *call, const ft_task *task, const void *shared
     round_job *job = (round_job *)shared;
     ft_sequence out = {.count = spool->count, .ids = spool->ids};
     ft_status status = export_range(call, job, job->bounds[task->start], job->bounds[task->end], &out);
-    spool->count = out.count, spool->ids = out.ids;
+    spool->count = out.count;
+    spool->ids = out.ids;
     return status;
 }
 
@@ -140,9 +142,7 @@ static ft_status plan_task(const ft_model *model, const ft_export *batch, ft_cur
         if (is_text(model, *at)) {
             ft_text text = batch->texts[at->row];
             size_t start = at->position;
-            // The search for a cut trusts the text. Shorter texts are checked by the threads.
-            if (!start && ft_is_worth_cutting(model, text.length, FT_TASK_UNITS))
-                FT_TRY(ft_check_text(text, &(ft_options){0}));
+            FT_TRY(ft_check_text(text, &(ft_options){0}));
             at->position = ft_cut_after(model, text, start, FT_TASK_UNITS);
             *planned += at->position - start;
             if (at->position < text.length) break;
@@ -164,20 +164,24 @@ ft_status ft_export_words(const ft_model *model, ft_export *batch, size_t units,
     if (!ft_get_merge_table(model, &table)) return FT_BAD_TABLE;
     round_job job = {batch, {batch->next}, area, area_size, lacks_bytes(&table) ? &table : NULL, 0, 0};
     ft_task tasks[MOST_TASKS];
-    size_t count = 0;
-    for (size_t planned = 0; count < MOST_TASKS && planned < units && batch->next.row < batch->text_count;) {
+    size_t count = 0, planned = 0;
+    while (count < MOST_TASKS && planned < units && batch->next.row < batch->text_count) {
         FT_TRY(plan_task(model, batch, &batch->next, &planned));
         tasks[count] = (ft_task){.start = count, .end = count + 1};
-        job.bounds[++count] = batch->next;
+        count++;
+        job.bounds[count] = batch->next;
     }
 
     const ft_options options = {.split_special_tokens = batch->split_special_tokens};
-    ft_call call = {.model = model, .options = &options, .workspace = ft_borrow_workspace(model->serial)};
+    ft_call call = {.model = model,
+                    .options = &options,
+                    .workspace = ft_borrow_workspace(model->serial, &options, planned)};
     if (!call.workspace) return FT_NO_MEMORY;
     ft_tokens items = {.ids = batch->items};
     ft_status status = ft_spread(&call, tasks, count, run_task, &job, &options, &items);
     ft_return_workspace(call.workspace);
-    batch->items = items.ids, batch->item_count = items.count;
+    batch->items = items.ids;
+    batch->item_count = items.count;
     batch->area_used = FT_MIN(job.claimed, area_size);
     batch->host_words += job.host_words;
     return status;

@@ -1,4 +1,5 @@
-// The caller's text, in the width in which it is stored.
+// The caller's text, in the width in which it is stored. UTF-8 may be invalid here, and another thread may
+// be writing to it: what reads it stays in bounds whatever it finds, and only a checked copy goes further.
 #pragma once
 
 #include "base/view.h"
@@ -18,7 +19,13 @@ FT_INLINE ft_text ft_text_slice(ft_text text, size_t start, size_t end) {
 FT_DECLARE_KERNEL(size_t, ft_transcode, (ft_text text, uint8_t *out));
 FT_DECLARE_KERNEL(bool, ft_has_surrogate, (ft_text text));
 
-// A place soon after `position` where the pipeline allows a cut, or the text's length.
+// What can be refused before a text is read.
+ft_status ft_check_text(ft_text text, const ft_options *options);
+
+// Whether the text has no surrogate and no bad UTF-8.
+bool ft_is_unicode(ft_text text);
+
+// A position soon after `position` where the pipeline allows a cut, or the text's length.
 size_t ft_next_cut(ft_text text, size_t position, const uint8_t *traits);
 
 // Gives each byte the span of its character, counting from `first`.

@@ -1,0 +1,159 @@
+"""What one call leaves to the next: private calls, and reuse that matches only whole prefixes."""
+
+import random
+import string
+
+import pytest
+
+from tests.core.parity import cache_budget, threads
+from tests.support import stock_backend
+from vllm_fasttok import Tokenizer
+from vllm_fasttok.core.engine import Options, statistics
+
+REUSE, PRIVATE = Options(reuse=True), Options(private=True)
+
+
+@pytest.fixture(scope="module")
+def stock():
+    return stock_backend("roberta")
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return Tokenizer(stock_backend("roberta")).engine
+
+
+@pytest.fixture(autouse=True)
+def empty_caches():
+    with cache_budget(36 << 20):
+        yield
+
+
+@pytest.fixture
+def work(engine, stock):
+    """Encodes a text, checks its ids, and gives what the call added to the statistics."""
+
+    def encode(text, options, pair=None):
+        before = statistics()
+        ids = engine.encode(text, options, pair)
+        added = {name: total - before[name] for name, total in statistics().items()}
+        stock.encode_special_tokens = options.split_special_tokens
+        stock.no_truncation()
+        if options.max_length:
+            stock.enable_truncation(
+                options.max_length, direction="left" if options.truncate_left else "right"
+            )
+        assert ids == stock.encode(text, pair, add_special_tokens=options.add_special_tokens).ids
+        return added
+
+    return encode
+
+
+def words(seed, count=20):
+    """Distinct words of nine bytes each, with the space."""
+    rng = random.Random(seed)
+    return "".join(" " + "".join(rng.choices(string.ascii_lowercase, k=8)) for _ in range(count))
+
+
+def chat(*turns):
+    return "</s>".join(words(turn) if isinstance(turn, int) else turn for turn in turns)
+
+
+TURN = len(words(0))
+
+
+@pytest.mark.parametrize(("count", "thread_count"), [(20, 1), (5000, 1), (30_000, 3)])
+def test_a_private_call_neither_reads_nor_writes(work, count, thread_count):
+    text, private = words(0, count), Options(reuse=True, private=True)
+    with threads(thread_count):
+        for options in private, private, Options(), REUSE, private:
+            done = work(text, options)
+            assert done["reused_bytes"] == 0
+            assert done["word_misses"] == count or options is REUSE
+        assert work(text, REUSE)["reused_bytes"] == len(text)
+
+
+def test_a_private_batch_leaves_nothing_on_any_thread(engine):
+    texts = [words(seed, 100) for seed in range(500)]
+    with threads(3):
+        for options in PRIVATE, PRIVATE, Options(), PRIVATE:
+            before = statistics()["word_misses"]
+            engine.encode_batch(texts, options)
+            assert statistics()["word_misses"] - before == 50_000
+
+
+@pytest.mark.parametrize("salt", [None, "a"])
+def test_a_private_call_has_a_cache_of_its_own(work, salt):
+    with threads(1):
+        assert work(words(0, 500) * 40, Options(private=True, cache_salt=salt))["word_misses"] < 700
+
+
+@pytest.mark.parametrize(
+    ("guess", "turns"),
+    [
+        (chat(1, "user", 2, 3), 3),
+        (chat(1, "user", 2, 3, 4), 3),
+        (chat(1, "user", 2, 9, 3), 2),
+        (chat(1, "user", 3), 1),
+        (chat(1, "tool", 2, 3), 1),
+        (chat(1, 2, 3), 1),
+        (chat(1, "user", "", 2, 3), 1),
+        (chat(1, "user") + "<s>" + chat(2, 3), 1),
+        (chat(9, "user", 2, 3), 0),
+        (chat("", 1, "user", 2, 3), 0),
+        (chat("a", 1, "user", 2, 3), 0),
+        (chat(2, 3), 0),
+    ],
+    ids=range(12),
+)
+def test_a_turn_matches_only_after_the_same_text(work, guess, turns):
+    work(chat(1, "user", 2, 3), REUSE)
+    work(chat(8, 7), REUSE)
+    assert work(guess, REUSE)["reused_bytes"] == turns * TURN
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"cache_salt": ""}, {"cache_salt": "a"}, {"split_special_tokens": True}, {"add_special_tokens": False}],
+)
+def test_other_settings_share_nothing(work, change):
+    work(words(1), REUSE)
+    assert [work(words(1), REUSE._replace(**change))["reused_bytes"] for _ in range(2)] == [0, TURN]
+
+
+def test_pairs_and_other_rows_are_no_prefix(engine, work):
+    assert [work(words(1), REUSE, words(2))["reused_bytes"] for _ in range(2)] == [0, 0]
+    engine.encode_batch([words(1), words(2)], REUSE)
+    assert work(chat(1, 2), REUSE)["reused_bytes"] == TURN
+    assert work(words(2), REUSE)["reused_bytes"] == TURN
+
+
+@pytest.mark.parametrize("length", [6, 60])
+def test_what_truncation_drops_or_moves_is_not_kept(engine, work, length):
+    text = chat(*range(length))
+    three_turns = len(engine.encode(chat(0, 1, 2), PRIVATE))
+    left = Options(reuse=True, max_length=three_turns, truncate_left=True)
+    assert [work(text, left)["reused_bytes"] for _ in range(2)] == [0, 0]
+    work(text, Options(reuse=True, max_length=three_turns + 5))
+    assert work(text, REUSE)["reused_bytes"] == 3 * TURN
+
+
+@pytest.mark.parametrize("options", [REUSE, Options(reuse=True, max_length=10**6, truncate_left=True)])
+def test_a_growing_chat_costs_its_new_text_past_a_window(engine, work, options):
+    text = ""
+    for turn in range(70):
+        text += f"<s>user</s>{words(turn, 1000)}</s>"
+        before = statistics()["words"]
+        engine.encode(text, options)
+        assert statistics()["words"] - before <= 1000 + 2 * (turn + 1)
+    assert work(text, options)["reused_bytes"] > 600_000
+
+
+def test_a_chat_in_use_outlives_the_ring(work):
+    text = chat(*range(10))
+    with cache_budget(400 << 10):
+        work(text, REUSE)
+        for other in range(100, 1300, 10):
+            work(chat(*range(other, other + 10)), REUSE)
+            assert work(text, REUSE)["reused_bytes"] == 10 * TURN
+        assert work(chat(*range(100, 110)), REUSE)["reused_bytes"] == 0
