@@ -8,7 +8,7 @@ from tokenizers import pre_tokenizers as pre
 
 from tests.core.parity import FRAGMENTS, hard_text
 from tests.core.split_patterns import CHOICES, LISTED, ONLY_ISOLATED
-from vllm_fasttok.core.compile.regex import alternatives
+from vllm_fasttok.core.compile.regex.syntax import alternatives
 
 BEHAVIORS = ["isolated", "removed", "merged_with_previous", "merged_with_next", "contiguous"]
 RUNS = [

@@ -16,7 +16,7 @@ from tests.core.random_pipelines import BEHAVIORS
 from tests.core.split_patterns import CHOICES, CLIP, DIGITS_IN_THREE_STEPS, ONLY_ISOLATED
 from tests.core.test_random_pipelines import check_split
 from tests.support import CASES, FULL, sample_texts
-from vllm_fasttok.core.compile.char_classes import parse_class
+from vllm_fasttok.core.compile.regex.classes import parse_class
 from vllm_fasttok.core.engine import Options, statistics
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine

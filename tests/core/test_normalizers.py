@@ -12,7 +12,8 @@ from tokenizers import normalizers as n
 
 from tests.core.normalizer_cases import NORMALIZERS, charsmap, hard_texts, pattern, steps_of
 from tests.support import CASES, FULL, folder_of, sample_texts
-from vllm_fasttok.core.compile.normalizers import compile_normalizers, keeps_cut
+from vllm_fasttok.core.compile.char_sets import set_of
+from vllm_fasttok.core.compile.normalizers import compile_normalizers, follow_cut, read_normalizers
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine
@@ -115,6 +116,10 @@ def test_failed_repeat_is_not_tried_again():
     assert bytes(engine.encode(" " * 2_000_000 + "a  ▁", PLAIN)) == (" " * 2_000_000 + "a▁").encode()
 
 
+def keeps_cut(steps, letters, mark):
+    return mark in follow_cut(read_normalizers(steps), set_of(letters), mark).marks
+
+
 def long_text(size):
     rng, pieces = random.Random(0), hard_texts(size)
     return "a" + "".join(f"{piece[-20:]}{rng.choice(LETTERS)} {rng.choice(LETTERS)}" for piece in pieces)
@@ -122,7 +127,7 @@ def long_text(size):
 
 @pytest.mark.parametrize("name", ["nfc", "bert", "precompiled", "strip", "lines", "ends", "clip", "albert"])
 def test_windows(name):
-    assert keeps_cut(steps_of(NORMALIZERS[name]()), LETTERS, " ", LETTERS)
+    assert keeps_cut(steps_of(NORMALIZERS[name]()), LETTERS, " ")
     assert_same(name, [long_text(4000)])
 
 
@@ -160,7 +165,7 @@ def test_lagging_origins_are_declined_across_windows():
 def test_cut_that_changes_the_result_is_refused(normalizer, left, right):
     normalize = normalizer.normalize_str
     assert normalize(left) + normalize(right) != normalize(left + right)
-    assert not keeps_cut(steps_of(normalizer), left, right[0], right[1])
+    assert not keeps_cut(steps_of(normalizer), left, right[0])
 
 
 @pytest.mark.parametrize(

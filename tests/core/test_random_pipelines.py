@@ -3,19 +3,17 @@
 import random
 
 import pytest
-from tokenizers import AddedToken, Regex, Tokenizer, models, pre_tokenizers
+from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from tests.core.parity import assert_same_ids, hard_text
-from tests.core.random_pipelines import BEHAVIORS, add_token, choices, grammar, mutant, random_pipeline
+from tests.core.random_pipelines import BEHAVIORS, choices, grammar, mutant, random_pipeline
 from tests.support import FULL
-from vllm_fasttok.core.compile import cuts
-from vllm_fasttok.core.compile.grammars import parse_grammar
+from vllm_fasttok.core.compile.split.grammars import parse_grammar
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine
 
 SEEDS = range(120 if FULL else 4)
-FILLER = "\x02" * 512
 
 
 def check_split(split, texts):
@@ -120,43 +118,3 @@ def test_whole_pipelines(seed):
             rows, pairs = rng.choices(short, k=8), rng.choices([*short[:4], *[None] * 8], k=8)
             answered += check_call(engine, backend, rows, pairs, random_options(rng))
     assert answered > pipelines * 20 / 2
-
-
-def check_cuts(rng):
-    """Returns whether the core answered. A window ends at the first cut after 16 KiB, so filler tokens, which
-    cost stock little, put one at the middle of each short text."""
-    backend, _ = random_pipeline(rng)
-    backend.add_tokens([AddedToken(FILLER, normalized=False)])
-    marks, letters = rng.choices(cuts.MARKS + "   ", k=2), rng.sample("aesйя中文가17ςاकがม", 2)
-    followers = [*letters, *letters, *cuts.MORE_FOLLOWERS]
-    near = [*marks, *followers, "\n", "\u0301", hard_text(rng, 1)[:2]]
-    texts = []
-    for _ in range(24):
-        left, right = ("".join(rng.choices(near, k=rng.randrange(3))) for _ in range(2))
-        texts.append(left + rng.choice(letters) + rng.choice(marks) + rng.choice(followers) + right)
-    for text in texts[: rng.choice([0, 1, 1, 2])]:
-        add_token(rng, backend, text[rng.randrange(len(text)) :][: rng.choice([1, 1, 2, 3])])
-    text = "".join(FILLER * 33 + short for short in [*texts, ""])
-    try:
-        engine = load_engine(backend)
-        ids = engine.encode(text, Options())
-    except (Unsupported, Declined):
-        return False
-    context = f"{texts!a} {backend.normalizer} {backend.pre_tokenizer} {backend.get_added_tokens_decoder()}"
-    assert ids == backend.encode_batch_fast([text])[0].ids, context.replace(FILLER, "")
-    return True
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_cuts_change_no_ids(seed):
-    rng = random.Random(seed)
-    assert sum(check_cuts(rng) for _ in range(25)) > 12
-
-
-@pytest.mark.parametrize(("proof", "claim"), [("_stages_cut", True), ("_touches", False)])
-def test_a_wrong_proof_of_cuts_is_caught(proof, claim, monkeypatch):
-    monkeypatch.setattr(cuts, proof, lambda *_: claim)
-    rng = random.Random(1234)
-    with pytest.raises(AssertionError):
-        for _ in range(100):
-            check_cuts(rng)

@@ -12,7 +12,7 @@ from tests.core.rank_tables import NAMES, encoding_of, own_pattern
 from tests.core.test_families import code_points
 from tests.support import CASES, FULL, sample_texts
 from vllm_fasttok import Tokenizer
-from vllm_fasttok.core.compile.char_classes import parse_class
+from vllm_fasttok.core.compile.regex.classes import parse_class
 from vllm_fasttok.core.engine import Options
 
 BYTES = {bytes([byte]): byte for byte in range(256)}

@@ -74,9 +74,7 @@ def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tok
     config = read_config(serialized)
     if len(config["model"]["vocab"]) != backend.get_vocab_size(with_added_tokens=False):
         raise Unsupported("tokens that share an id")  # the JSON keeps only one of them
-    compiled = compile_pipeline(
-        config, added, backend.normalizer.normalize_str if backend.normalizer else str
-    )
+    compiled = compile_pipeline(config, added)
     return Engine(
         compiled.spec, Decoder(compiled.tokens, compiled.special_ids, config["decoder"]), compiled.summary
     )

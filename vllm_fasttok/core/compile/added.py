@@ -8,7 +8,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from vllm_fasttok.core.binding import lib
-from vllm_fasttok.core.compile.char_classes import set_of
+from vllm_fasttok.core.compile.char_sets import set_of
 from vllm_fasttok.core.compile.strings import Spec, pack_bytes
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
@@ -37,6 +37,7 @@ def read_added_tokens(backend: tokenizers.Tokenizer) -> list[AddedToken]:
     ordinary = [id_ for id_, token in tokens if not token.special]
 
     def any_skipped(ids: list[int]) -> bool:
+        # Twice, since a decoder may drop what a lone token gives, such as a leading space.
         return bool(ids) and backend.decode(ids * 2, True) != backend.decode(ids * 2, False)
 
     still_special = {id_ for id_ in ordinary if any_skipped([id_])} if any_skipped(ordinary) else set()
@@ -59,7 +60,7 @@ def compile_added(tokens: Iterable[AddedToken], exchange: dict[int, int] | None 
     """An ft_added_spec, for a text translated by `exchange`."""
     listed = sorted((t.sought.translate(exchange or {}).encode(), t) for t in tokens)
     patterns = [pattern for pattern, _ in listed]
-    if len({*patterns} - {b""}) < len(patterns):
+    if b"" in patterns or len(set(patterns)) < len(patterns):
         raise Unsupported("added tokens that normalize to the same text or to none")
     flags = [
         t.special * lib.FT_SPECIAL

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from vllm_fasttok.core.compile.char_classes import unknown_pattern
-from vllm_fasttok.core.compile.regex import TEXT_STARTS, literals
+from vllm_fasttok.core.compile.regex.classes import unknown_pattern
+from vllm_fasttok.core.compile.regex.syntax import TEXT_STARTS, literals
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
-from vllm_fasttok.core.compile.char_classes import unknown_pattern
 from vllm_fasttok.core.compile.cuts import cut_traits
-from vllm_fasttok.core.compile.grammars import parse_grammar
-from vllm_fasttok.core.compile.ids import tokens_by_id
-from vllm_fasttok.core.compile.stages import pack_stages
+from vllm_fasttok.core.compile.models.vocabulary import tokens_by_id
+from vllm_fasttok.core.compile.post_processors import compile_templates
+from vllm_fasttok.core.compile.regex.classes import unknown_pattern
+from vllm_fasttok.core.compile.split.grammars import parse_grammar
+from vllm_fasttok.core.compile.split.stage import pack_stages
 from vllm_fasttok.core.compile.strings import Spec, pack_bytes
-from vllm_fasttok.core.compile.templates import compile_templates
 from vllm_fasttok.core.errors import Unsupported
 
 # What tiktoken's regex engine reads otherwise than Oniguruma, or may: the members of \w and of most
@@ -35,15 +35,15 @@ def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
 
     id_count = encoding.max_token_value + 1
     tokens = tokens_by_id(ranks, id_count)
-    spelled = pack_bytes([token or b"" for token in tokens])
+    encoded = pack_bytes([token or b"" for token in tokens])
     spec = {
-        "traits": added_token_traits() | cut_traits(added, [], str, stages),
+        "traits": added_token_traits() | cut_traits(added, [], stages),
         "raw_added": compile_added(added),
         "splits": pack_stages(stages),
         "split_count": len(stages),
-        "bpe": {"tokens": spelled, "byte_level": True, "ranked_by_id": True, "ignore_merges": True},
+        "bpe": {"tokens": encoded, "byte_level": True, "ranked_by_id": True, "ignore_merges": True},
         "id_count": id_count,
-        "widths": np.diff(spelled["offsets"]),
+        "widths": np.diff(encoded["offsets"]),
         **compile_templates([]),
     }
     for id_ in specials.values():

@@ -41,11 +41,16 @@ def _read_merges(text: bytes) -> Strings:
     plain = bytearray(text.replace(rb"\\", rb"\x5c").replace(rb"\"", rb"\x22"))
     data = np.frombuffer(plain, np.uint8)
     quotes = np.flatnonzero(data == ord('"'))
-    data[quotes[1::2]] = _END
-    for punctuation in quotes[::2], quotes[1::2] + 1, quotes[3::4] + 2, quotes[3::4] + 3, -1:
-        data[punctuation] = _DROPPED
+    opening, closing = quotes[::2], quotes[1::2]
+    data[closing] = _END
+    data[opening] = _DROPPED
+    data[closing + 1] = _DROPPED  # the comma after a left part, or the bracket after a right one
+    data[closing[1::2] + 2] = _DROPPED  # the ,[ before the next merge, or the ]} after the last
+    data[closing[1::2] + 3] = _DROPPED
+    data[-1] = _DROPPED
     # JSON's escapes are all ASCII, and mean the same in Python.
     joined = plain.translate(None, bytes([_DROPPED])).decode("unicode_escape").encode("latin-1")
+    # Without the bytes that continue a character, a position counts characters.
     ends = np.flatnonzero(np.frombuffer(joined.translate(None, _TRAIL_BYTES), np.uint8) == _END)
     codes = np.frombuffer(joined.translate(None, bytes([_END])).decode().encode("utf-32-le"), np.uint32)
     return Strings(codes, np.append(0, ends - np.arange(len(ends))).astype(np.uint32))

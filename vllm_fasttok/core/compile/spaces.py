@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from vllm_fasttok.core.compile.added import AddedToken
-from vllm_fasttok.core.compile.stages import Stage
+from vllm_fasttok.core.compile.split.stage import Stage
 from vllm_fasttok.core.compile.strings import Strings
 
 
 @dataclass(frozen=True)
 class Spacing:
+    """How a pipeline treats spaces. Each method gives a part of the pipeline as the core is to run it."""
+
     symbol: str = " "  # what a space is by the time it reaches the model
     first_stage: int | None = None  # the first that is exchanged; None if nothing is
     in_normalizer: bool = False
@@ -52,7 +54,7 @@ def _never_matches(stage: Stage) -> bool:
     """A split on the spaces that are gone by then, as Gemma has."""
     if stage.kind != "FT_SPLIT_RUN" or stage.fields.get("invert"):
         return False
-    return bool(stage.planes[0][ord(" ")] and np.count_nonzero(stage.planes[0]) == 1)
+    return bool(stage.classes[0][ord(" ")] and np.count_nonzero(stage.classes[0]) == 1)
 
 
 def keep_spaces(
@@ -63,6 +65,7 @@ def keep_spaces(
     *,
     allowed: bool,
 ) -> Spacing:
+    """Finds the step that turns spaces into a symbol, and exchanges the two from there on if that is safe."""
     last = normalizers[-1] if normalizers else {}
     prefixes = [i for i, stage in enumerate(stages) if stage.kind == "FT_SPLIT_PREFIX"]
     if last.get("pattern") == {"String": " "} and len(last["content"]) == 1:
@@ -73,7 +76,7 @@ def keep_spaces(
         allowed &= len(prefixes) == 1
     else:
         return Spacing()
-    # Byte fallback for the symbol would spell its own bytes, and the grammars know the space by its byte.
+    # Byte fallback for the symbol would give the wrong bytes, and the grammars know the space by its byte.
     allowed &= spacing.symbol == "▁" and spacing.symbol in tokens
     allowed &= not any(stage.kind == "FT_SPLIT_GRAMMAR" for stage in stages[spacing.first_stage :])
     return spacing if allowed else Spacing(spacing.symbol)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Spec = dict[str, Any]
+"""A C struct, by the names of its fields."""
 
 
 def _byte_alphabet() -> NDArray[np.uint32]:
@@ -74,11 +75,12 @@ class Strings:
     def utf8(self) -> Spec:
         """An ft_strings of the strings' UTF-8."""
         data = self.codes.tobytes().decode("utf-32-le").encode()
-        leads = np.flatnonzero(np.frombuffer(data + b"\0", np.int8) >= -0x40)
-        return _spec(data, leads[self.offsets].astype(np.uint32))
+        # Where each character starts. As signed bytes, those that continue one are below -0x40.
+        starts = np.flatnonzero(np.frombuffer(data + b"\0", np.int8) >= -0x40)
+        return _spec(data, starts[self.offsets].astype(np.uint32))
 
     def byte_level(self) -> Spec:
-        """An ft_strings of the bytes that the strings spell in the byte alphabet. Those with a character
+        """An ft_strings of the bytes that the strings stand for in the byte alphabet. Those with a character
         outside that alphabet come out empty."""
         table = np.full(BYTE_ALPHABET.max() + 2, -1, np.int16)
         table[BYTE_ALPHABET] = np.arange(256)
@@ -88,5 +90,6 @@ class Strings:
         if len(foreign):
             kept = np.ones(len(lengths), bool)
             kept[foreign] = False
-            values, lengths = values[np.repeat(kept, lengths)], lengths * kept
+            values = values[np.repeat(kept, lengths)]
+            lengths = lengths * kept
         return _spec(values.astype(np.uint8).tobytes(), _offsets(lengths))

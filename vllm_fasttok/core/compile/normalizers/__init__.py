@@ -1,53 +1,49 @@
-"""Compiles the normalizers, and proves where a text may be cut without changing what they give."""
+"""Compiles the normalizers."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from vllm_fasttok.core.compile.char_classes import set_of
+from vllm_fasttok.core.compile.char_sets import CharSet
 from vllm_fasttok.core.compile.normalizers.charsmap import precompiled
+from vllm_fasttok.core.compile.normalizers.cut import Cut
 from vllm_fasttok.core.compile.normalizers.forms import form
 from vllm_fasttok.core.compile.normalizers.maps import Bert, CharMap
 from vllm_fasttok.core.compile.normalizers.patterns import Prepend, Strip, replace
-from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage
+from vllm_fasttok.core.compile.normalizers.steps import Normalizer
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class, char_mapping
 
 
+def read_normalizers(steps: list[dict[str, Any]]) -> list[Normalizer]:
+    """From a flat list of normalizers, as to_str() gives them."""
+    normalizers = [_normalizer(step) for step in steps]
+    # After an empty match, the text starts with characters that have no origin. All of stock's normalizers
+    # but Replace then misplace the origins of the rest.
+    for index, normalizer in enumerate(normalizers):
+        empty_origin = isinstance(normalizer, Prepend) and normalizer.empty_origin
+        if empty_origin and any(step["type"] != "Replace" for step in steps[index + 1 :]):
+            raise Unsupported("a normalizer after a Replace with an empty match")
+    return normalizers
+
+
 def compile_normalizers(steps: list[dict[str, Any]]) -> Spec:
-    """The ft_normalizer_spec for a flat list of normalizers, as to_str() gives them."""
-    specs = [spec for stage in _stages(steps) for spec in stage.specs()]
+    """An ft_normalizer_spec."""
+    specs = [spec for normalizer in read_normalizers(steps) for spec in normalizer.specs()]
     return {"steps": specs, "step_count": len(specs)}
 
 
-def keeps_cut(steps: list[dict[str, Any]], before: str, marks: str, after: str) -> bool:
-    """Whether a text that is cut just before one of `marks`, between a letter of `before` and one of
-    `after`, is proven to normalize in two windows as it does whole, origins included."""
-    if not steps:
-        return True
-    letters = set_of(before + after)
-    cut = Cut(letters, letters.copy(), set_of(marks))
-    stages = [
-        part for stage in _stages(steps) for part in (stage.parts if isinstance(stage, Bert) else [stage])
-    ]
-    for stage in stages:
-        if not stage.keeps(cut):
-            return False
-        if stage is not stages[-1]:
-            stage.carry(cut)
-    return True
+def follow_cut(normalizers: Sequence[Normalizer], letters: CharSet, marks: Iterable[str]) -> Cut:
+    """What a cut between one of the letters and one of the marks is after normalizing. It has only the marks
+    for which the two windows are proven to normalize as the whole text does."""
+    cut = Cut(letters.copy(), letters.copy(), {mark: {mark} for mark in marks})
+    for normalizer in normalizers:
+        if cut.marks:
+            normalizer.follow(cut)
+    return cut
 
 
-def _stages(steps: list[dict[str, Any]]) -> list[Stage | Bert]:
-    stages = [_stage(step) for step in steps]
-    # Stock's other normalizers lose their place in a text that starts with an empty origin.
-    for index, stage in enumerate(stages):
-        empty_origin = isinstance(stage, Prepend) and stage.empty_origin
-        if empty_origin and any(step["type"] != "Replace" for step in steps[index + 1 :]):
-            raise Unsupported("a normalizer after a Replace with an empty match")
-    return stages
-
-
-def _stage(step: dict[str, Any]) -> Stage | Bert:
+def _normalizer(step: dict[str, Any]) -> Normalizer:
     match kind := step["type"]:
         case "NFC" | "NFD" | "NFKC" | "NFKD":
             return form(kind)

@@ -13,5 +13,6 @@ WITHOUT_FINAL = SYLLABLES[:: len(FINALS) + 1]
 def decompositions() -> Strings:
     """Of all the syllables, in order."""
     parts = np.stack(np.meshgrid(INITIALS, VOWELS, [0, *FINALS], indexing="ij"), -1).reshape(-1, 3)
-    offsets = np.append(0, np.cumsum(2 + (parts[:, 2] > 0)))
+    lengths = np.count_nonzero(parts, axis=1)  # 0 stands for no final
+    offsets = np.append(0, np.cumsum(lengths))
     return Strings(parts[parts > 0].astype(np.uint32), offsets.astype(np.uint32))

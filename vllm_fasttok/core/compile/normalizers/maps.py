@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from vllm_fasttok.core.binding import lib
-from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap
+from vllm_fasttok.core.compile.char_sets import NOTHING, CharSet, overlap
 from vllm_fasttok.core.compile.normalizers import hangul
+from vllm_fasttok.core.compile.normalizers.cut import Cut
 from vllm_fasttok.core.compile.normalizers.forms import form
-from vllm_fasttok.core.compile.normalizers.stage import (
-    Cut,
-    Stage,
+from vllm_fasttok.core.compile.normalizers.steps import (
+    Normalizer,
     add_bits,
     codes_of,
     rewriting_spec,
@@ -25,7 +25,7 @@ from vllm_fasttok.core.unicode import char_class, char_mapping
 _SEPARATOR = "\ud800"  # in no text and no table
 
 
-class CharMap(Stage):
+class CharMap(Normalizer):
     """A character is removed, or else becomes its image, or else gets a space on each side."""
 
     def __init__(
@@ -40,28 +40,34 @@ class CharMap(Stage):
 
     def specs(self, splits_hangul: bool = False) -> list[Spec]:
         images = {code: image for code, image in self.images.items() if code >= 128}
-        specs = [rewriting_spec("MAP", images, splits_hangul, [""])]
+        specs = [rewriting_spec("MAP", images, splits_hangul, more=[""])]
         entries = specs[0]["entries"]
         entries[codes_of(images)] |= lib.FT_ENTRY_FLAGGED
         entries[hangul.SYLLABLES] |= lib.FT_ENTRY_FLAGGED * splits_hangul
         add_bits(entries, self.padded, lib.FT_ENTRY_PADDED | lib.FT_ENTRY_FLAGGED)
-        entries[self.removed] = 1 << lib.FT_ENTRY_STRING_SHIFT | lib.FT_ENTRY_FLAGGED
+        entries[self.removed] = 1 << lib.FT_ENTRY_STRING_SHIFT | lib.FT_ENTRY_FLAGGED  # string 1 is empty
         # ASCII has a vector pass of its own. In every map here, its images are ASCII that stays as it is.
         if len(images) < len(self.images):
             specs.insert(0, step_spec("ASCII", ["".join(map(chr, range(128))).translate(self.images)]))
         return specs
 
-    def keeps(self, cut: Cut) -> bool:
-        return not overlap(cut.kept, self.removed)
+    def follow(self, cut: Cut) -> None:
+        if overlap(cut.bases, self.removed):
+            return cut.give_up()
+        cut.map_marks(self._first_of)
+        cut.before &= ~self.removed
+        padded = overlap(cut.before, self.padded)
+        cut.rewrite_left(codes_of(self.images), list(self.images.values()), always=True)
+        cut.before[ord(" ")] |= padded
 
-    def carry(self, cut: Cut) -> None:
-        cut.rewrite(self.images, list(self.images.values()))
-        for chosen in cut.letters, cut.mark:
-            chosen[ord(" ")] |= overlap(chosen, self.padded)
-        cut.remove(self.removed)
+    def _first_of(self, mark: str) -> set[str] | None:
+        code = ord(mark)
+        if self.removed[code]:
+            return None
+        return {self.images.get(code, " " if self.padded[code] else mark)[0]}
 
 
-class Bert:
+class Bert(Normalizer):
     """Cleaning and padding, NFD, and then the stripping of accents and lowercasing."""
 
     def __init__(self, step: dict[str, Any]) -> None:
@@ -72,13 +78,15 @@ class Bert:
         self.form = form("NFD") if strips else None
         lowercase = char_mapping("lowercase") if step["lowercase"] else {}
         self.last = CharMap(lowercase, char_class("bert_accent") if strips else NOTHING)
-        self.parts: list[Stage] = [self.first, *([self.form] if self.form else []), self.last]
+        self.parts: list[Normalizer] = [self.first, *([self.form] if self.form else []), self.last]
 
     def specs(self) -> list[Spec]:
         """One map does it all, as long as NFD's ordering moves only marks that are then stripped: that
-        changes neither the text nor an origin. A mark that stays sends the text through each part."""
+        changes neither the text nor an origin. A combining mark that stays sends the text through
+        each part in turn."""
         decompositions = self.form.decompositions if self.form else {}
         accents = dict.fromkeys(np.flatnonzero(self.last.removed).tolist())
+        # One call of translate() strips and lowercases all the decompositions.
         parts = _SEPARATOR.join(decompositions.values()).translate({**self.last.images, **accents})
         images = {**self.last.images, **dict(zip(decompositions, parts.split(_SEPARATOR), strict=False))}
         codes = codes_of(images)
@@ -94,3 +102,7 @@ class Bert:
         in_turn = [spec for part in self.parts for spec in part.specs()]
         specs[-1]["stands_for"] = len(in_turn)
         return specs + in_turn
+
+    def follow(self, cut: Cut) -> None:
+        for part in self.parts:
+            part.follow(cut)

@@ -9,9 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from vllm_fasttok.core.binding import lib
-from vllm_fasttok.core.compile.char_classes import CharSet, overlap, parse_class, set_of
-from vllm_fasttok.core.compile.normalizers.stage import Cut, Stage, add_bits, new_entries, step_spec
-from vllm_fasttok.core.compile.regex import TEXT_STARTS
+from vllm_fasttok.core.compile.char_sets import SURROGATES, CharSet, overlap, set_of
+from vllm_fasttok.core.compile.normalizers.cut import Cut
+from vllm_fasttok.core.compile.normalizers.steps import Normalizer, add_bits, new_entries, step_spec
+from vllm_fasttok.core.compile.regex.classes import parse_class
+from vllm_fasttok.core.compile.regex.syntax import TEXT_STARTS
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
 
@@ -21,24 +23,25 @@ _COUNT = re.compile(r"\+|\{([1-9][0-9]?)(,?)\}")
 
 
 @dataclass
-class Prepend(Stage):
+class Prepend(Normalizer):
     text: str
-    empty_origin: bool = False
+    empty_origin: bool = False  # the text replaces an empty match, so it comes from no character
 
     def specs(self) -> list[Spec]:
         if not self.text:
             raise Unsupported("a Prepend of nothing")
         return [step_spec("PREPEND", [self.text], empty_origin=self.empty_origin)]
 
-    def keeps(self, cut: Cut) -> bool:
+    @property
+    def acts_on_start(self) -> bool:
         return True
 
-    def carry(self, cut: Cut) -> None:
-        """It does not act at a cut."""
+    def follow(self, cut: Cut) -> None:
+        """The core prepends nothing to a window that starts at a cut."""
 
 
 @dataclass
-class Strip(Stage):
+class Strip(Normalizer):
     stripped: CharSet
     left: bool
     right: bool
@@ -48,16 +51,21 @@ class Strip(Stage):
         entries[self.stripped] = lib.FT_ENTRY_FLAGGED
         return [step_spec("STRIP", [""], entries=entries, left=self.left, right=self.right)]
 
-    def keeps(self, cut: Cut) -> bool:
-        return not overlap(cut.kept, self.stripped)
+    @property
+    def acts_on_start(self) -> bool:
+        return self.left
 
-    def carry(self, cut: Cut) -> None:
-        """It does not act at a cut."""
+    def follow(self, cut: Cut) -> None:
+        """From the start, it must stop at the base. From the end, it may take all of the right window, and
+        must then stop at the cut."""
+        if overlap(cut.before if self.right else cut.bases, self.stripped):
+            cut.give_up()
 
 
 @dataclass
 class Alternative:
-    """An ft_alternative, with its class and its tail."""
+    """An ft_alternative: `heads` characters of the class `head`, or more if it `repeats`, and then the
+    literal `tail`. Its `start` and `end` may be anchored to those of a LINE or of the TEXT."""
 
     head: CharSet
     tail: str = ""
@@ -70,20 +78,27 @@ class Alternative:
         anchors = {"start": f"FT_ANCHOR_{self.start}", "end": f"FT_ANCHOR_{self.end}"}
         return {"heads": self.heads, "repeats": self.repeats, **anchors}
 
-    def spans(self, left: CharSet, right: CharSet) -> bool:
-        """Whether a match, with the newline that an anchor looks at, may hold a left and then a right."""
-        places: list[CharSet | str] = ["\n"] * (self.start == "LINE")
-        places += [self.head] * (1 + (self.repeats or self.heads > 1))
-        places += self.tail + "\n" * (self.end == "LINE")
-        return any(_admits(first, left) and _admits(second, right) for first, second in pairwise(places))
+    def may_span(self, before: CharSet, mark: str) -> bool:
+        """Whether a match, with the newline that ^ looks at, may hold one of `before` and then the mark."""
+        if self.head[ord(mark)]:
+            if self.start == "LINE" and before[ord("\n")]:
+                return True
+            if (self.repeats or self.heads > 1) and overlap(self.head, before):
+                return True
+        if self.tail.startswith(mark) and overlap(self.head, before):
+            return True
+        return any(right == mark and before[ord(left)] for left, right in pairwise(self.tail))
 
+    def may_end_in(self, members: CharSet) -> bool:
+        return bool(members[ord(self.tail[-1])]) if self.tail else overlap(self.head, members)
 
-def _admits(place: CharSet | str, chosen: CharSet) -> bool:
-    return bool(chosen[ord(place)]) if isinstance(place, str) else overlap(place, chosen)
+    def matches_any_head(self) -> bool:
+        """Whether it matches wherever a head stands."""
+        return self.heads == 1 and not self.tail and self.start == self.end == "NONE"
 
 
 @dataclass
-class Replace(Stage):
+class Replace(Normalizer):
     alternatives: list[Alternative]
     content: str
 
@@ -97,26 +112,42 @@ class Replace(Stage):
             step_spec("REPLACE", strings, entries=entries, alternatives=specs, alternative_count=len(specs))
         ]
 
-    def keeps(self, cut: Cut) -> bool:
-        spanned = any(alternative.spans(cut.letters, cut.mark) for alternative in self.alternatives)
-        return not spanned and not overlap(cut.kept, self._matched())
+    @property
+    def acts_on_start(self) -> bool:
+        return any(each.start != "NONE" for each in self.alternatives)
 
-    def carry(self, cut: Cut) -> None:
-        matched, content = self._matched(), set_of(self.content)
-        for chosen in cut.letters, cut.mark:
-            if overlap(chosen, matched):
-                chosen |= content
+    def follow(self, cut: Cut) -> None:
+        """No match may take a base or span the cut. Nor may one end at the cut by an anchor, since whether
+        that holds depends on the right window."""
+        matched = self._matched()
+        anchored = any(each.end != "NONE" and each.may_end_in(cut.before) for each in self.alternatives)
+        if anchored or overlap(cut.bases, matched):
+            return cut.give_up()
+        cut.map_marks(lambda mark: self._first_of(mark, cut.before))
+        if overlap(cut.before, matched):
+            cut.before |= set_of(self.content)
+
+    def _first_of(self, mark: str, before: CharSet) -> set[str] | None:
+        if any(each.may_span(before, mark) for each in self.alternatives):
+            return None
+        # One with a start anchor cannot match here: the left is not empty, and may_span has ruled out ^.
+        starting = [each for each in self.alternatives if each.start == "NONE" and each.head[ord(mark)]]
+        if not starting:
+            return {mark}
         if not self.content:
-            cut.remove(matched)
+            return None
+        always = any(each.matches_any_head() for each in starting)
+        return {self.content[0]} if always else {self.content[0], mark}
 
     def _matched(self) -> CharSet:
+        """The characters that a match may hold."""
         matched = set_of("".join(alternative.tail for alternative in self.alternatives))
         for alternative in self.alternatives:
             matched |= alternative.head
         return matched
 
 
-def replace(pattern: dict[str, str], content: str) -> Stage:
+def replace(pattern: dict[str, str], content: str) -> Normalizer:
     if literal := pattern.get("String"):
         return Replace([Alternative(set_of(literal[0]), literal[1:])], content)
     regex = pattern.get("Regex", "")
@@ -150,13 +181,16 @@ def _parse(regex: str) -> list[Alternative]:
         head, position = parse_class(regex, start.end())
         alternative = Alternative(head, start=str(start.lastgroup))
         if count := _COUNT.match(regex, position):
-            alternative.heads, alternative.repeats, position = int(count[1] or 1), count[2] != "", count.end()
+            alternative.heads = int(count[1] or 1)
+            alternative.repeats = count[2] != ""  # all but {n}
+            position = count.end()
         while not (end := _END.match(regex, position)):
             members, position = parse_class(regex, position)
-            if np.count_nonzero(members) != 1 or members[0xD800:0xE000].any():
+            if np.count_nonzero(members) != 1 or members[SURROGATES].any():
                 raise unknown
             alternative.tail += chr(members.argmax())
-        alternative.end, position = str(end.lastgroup), end.end() + 1
+        alternative.end = str(end.lastgroup)
+        position = end.end() + 1  # past the |
         # The core never gives a character back, so what must follow a repeat cannot be of its class.
         following = alternative.tail + "\n" * (alternative.end == "LINE")
         if alternative.repeats and following and head[ord(following[0])]:

@@ -1,4 +1,4 @@
-"""The range of ids."""
+"""A vocabulary as a list by id, within the core's limit."""
 
 from collections.abc import Mapping
 from typing import TypeVar

@@ -1,12 +1,12 @@
-"""Pre-tokenizers to splitting stages."""
+"""The stages for each kind of pre-tokenizer."""
 
 from dataclasses import replace
 from typing import Any
 
-from vllm_fasttok.core.compile.char_classes import ANYTHING, set_of
-from vllm_fasttok.core.compile.grammars import parse_grammar
-from vllm_fasttok.core.compile.split_patterns import compile_split
-from vllm_fasttok.core.compile.stages import Stage, run
+from vllm_fasttok.core.compile.char_sets import ANYTHING, set_of
+from vllm_fasttok.core.compile.split.grammars import parse_grammar
+from vllm_fasttok.core.compile.split.patterns import compile_split
+from vllm_fasttok.core.compile.split.stage import Stage, run
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
 

@@ -1,24 +1,9 @@
-"""The Unigram and WordPiece models. `tokens` is the model's vocabulary as an ft_strings, by id."""
+"""The WordPiece and WordLevel models."""
 
-from operator import itemgetter
 from typing import Any
-
-import numpy as np
 
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.errors import Unsupported
-
-
-def compile_unigram(model: dict[str, Any], tokens: Spec) -> Spec:
-    """An ft_unigram_spec. The model's JSON is stock's own output, whose scores read back to the same bits."""
-    vocab = model["vocab"]
-    return {
-        "tokens": tokens,
-        "scores": np.fromiter(map(itemgetter(1), vocab), np.float64, len(vocab)),
-        "score_count": len(vocab),
-        "unknown_id": -1 if model["unk_id"] is None else model["unk_id"],
-        "byte_fallback": model["byte_fallback"],
-    }
 
 
 def compile_wordpiece(model: dict[str, Any], tokens: Spec) -> Spec:

@@ -1,11 +1,11 @@
-"""Post-processors: the templates, and trim_offsets."""
+"""Post-processors: the templates that put special tokens around a text or a pair, and trim_offsets."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vllm_fasttok.core.compile.char_classes import set_of
+from vllm_fasttok.core.compile.char_sets import set_of
 from vllm_fasttok.core.compile.strings import Spec, Strings
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
@@ -69,11 +69,14 @@ def compile_trimming(steps: list[dict[str, Any]], tokens: Strings, id_count: int
 
 
 def _margins(tokens: Strings, id_count: int) -> NDArray[np.uint32]:
-    """How many spaces each token has at its start and at its end."""
+    """Each token's *margins*: how many spaces it has at its start and at its end."""
     is_space = char_class("whitespace") | set_of("Ġ")
+    # Where the other characters are, with a sentinel at each end.
     solid = np.concatenate([[-1], np.flatnonzero(~is_space[tokens.codes]), [len(tokens.codes)]])
     starts, ends = tokens.offsets[:-1], tokens.offsets[1:]
     margins = np.zeros((id_count, 2), np.uint32)
-    margins[: len(starts), 0] = np.minimum(solid[np.searchsorted(solid, starts)], ends) - starts
-    margins[: len(starts), 1] = ends - np.maximum(solid[np.searchsorted(solid, ends) - 1] + 1, starts)
+    first_solid = solid[np.searchsorted(solid, starts)]
+    last_solid = solid[np.searchsorted(solid, ends) - 1]
+    margins[: len(starts), 0] = np.minimum(first_solid, ends) - starts
+    margins[: len(starts), 1] = ends - np.maximum(last_solid + 1, starts)
     return margins

@@ -5,31 +5,15 @@ from contextlib import suppress
 
 import numpy as np
 import tokenizers
-from numpy.typing import NDArray
 
+from vllm_fasttok.core.compile.char_sets import CharSet, set_of
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
-
-CharSet = NDArray[np.bool_]
 
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v"}
 _PROPERTY = re.compile(r"\\([pP])\{(\^?)([A-Za-z_]+)\}")
 _CODE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|x\{([0-9a-fA-F]{1,6})\}|x([0-7][0-9a-fA-F]))")
 _OPERATORS = "\\^$.|?*+()[]{}"
-
-
-def set_of(chars: str) -> CharSet:
-    members = np.zeros(0x110000, bool)
-    members[np.frombuffer(chars.encode("utf-32-le"), np.uint32)] = True
-    return members
-
-
-NOTHING, ANYTHING = set_of(""), ~set_of("")
-NOTHING.flags.writeable = ANYTHING.flags.writeable = False
-
-
-def overlap(first: CharSet, second: CharSet) -> bool:
-    return bool((first & second).any())
 
 
 def parse_class(pattern: str, start: int = 0) -> tuple[CharSet, int]:
@@ -56,11 +40,13 @@ def unknown_pattern(pattern: str) -> Unsupported:
 
 
 def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
-    """One code point, or a named set."""
+    """One code point or a named set, and where it ends."""
     if not pattern.startswith("\\", start):
         return ord(pattern[start]), start + 1
     if named := _PROPERTY.match(pattern, start):
-        return _property(named[3]) ^ ((named[1] == "P") != bool(named[2])), named.end()
+        letter, caret, name = named.groups()
+        negated = (letter == "P") != bool(caret)
+        return _property(name) ^ negated, named.end()
     if (code := _CODE.match(pattern, start)) and (value := int(code[code.lastindex or 0], 16)) < 0x110000:
         return value, code.end()
     letter = pattern[start + 1 : start + 2]
@@ -103,6 +89,7 @@ def _brackets(pattern: str, position: int) -> tuple[CharSet, int]:
 
 
 def _union(pattern: str, start: int) -> tuple[CharSet, int]:
+    """The characters, ranges and nested classes inside brackets, up to the next ] or &&."""
     members, position = set_of(""), start
     while not pattern.startswith(("]", "&&"), position):
         if position >= len(pattern) or pattern.startswith("[:", position):

@@ -1,4 +1,4 @@
-"""The splitting stages, between the pre-tokenizers' JSON and ft_split_spec."""
+"""A stage of the core's splitter, which splits each piece that the stage before it made."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vllm_fasttok.core.compile.char_classes import CharSet
-from vllm_fasttok.core.compile.choices import Choice, first_characters, pack_choices
+from vllm_fasttok.core.compile.char_sets import CharSet
+from vllm_fasttok.core.compile.split.choices import Choice, first_characters, pack_choices
 from vllm_fasttok.core.compile.strings import BYTE_ALPHABET, Spec
 
 _PLANES_IN_A_TABLE = 8
@@ -15,17 +15,17 @@ _PLANES_IN_A_TABLE = 8
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """`fields` are those of ft_split_spec, and `planes` are in the order that it gives for the kind."""
+    """An ft_split_spec, before its character classes are packed into tables."""
 
     kind: str
     fields: dict[str, Any] = field(default_factory=dict)
-    planes: Sequence[CharSet] = ()
+    classes: Sequence[CharSet] = ()  # in the order that pipeline.h gives for the kind
     choices: Sequence[Choice] = ()
-    bytewise: bool = False
+    bytewise: bool = False  # it comes after ByteLevel, so each byte counts as a character
     exchange: dict[int, int] = field(default_factory=dict)  # characters that have changed places in the text
 
     def spec(self) -> Spec:
-        """Its ft_split_spec, but for the planes."""
+        """Its ft_split_spec, without the tables."""
         spec = {"kind": self.kind, "bytewise": self.bytewise, **self.fields}
         for name in spec.keys() & {"prefix", "replaced"}:
             spec[name] = self.exchange.get(spec[name], spec[name])
@@ -47,19 +47,24 @@ def choose(choices: Sequence[Choice], behavior: str, invert: bool = False) -> St
 
 
 def pack_stages(stages: Sequence[Stage]) -> list[Spec]:
-    """Consecutive stages share a table while their planes fit, so that the text is classified once."""
-    specs, table, used = [], None, 0
+    """The ft_split_specs. A table has a byte for each character, and a *plane* is one bit of every byte,
+    which holds one class. Stages in a row share a table while they fit, so the text is classified once."""
+    specs = []
+    table = None
+    used = 0  # planes of the table
     for stage, before in zip(stages, [None, *stages], strict=False):
         spec = stage.spec()
         if before and (before.kind == "FT_SPLIT_PREFIX" or before.bytewise != stage.bytewise):
-            table = None
-        if stage.planes and (table is None or used + len(stage.planes) > _PLANES_IN_A_TABLE):
-            spec["planes"] = table = np.zeros(256 if stage.bytewise else len(stage.planes[0]), np.uint8)
+            table = None  # the text or its units have changed
+        if stage.classes and (table is None or used + len(stage.classes) > _PLANES_IN_A_TABLE):
+            table = np.zeros(256 if stage.bytewise else len(stage.classes[0]), np.uint8)
+            spec["planes"] = table
             used = 0
         spec["first_plane"] = used
-        for plane in stage.planes:
+        for members in stage.classes:
             assert table is not None
-            bits = (plane[BYTE_ALPHABET] if stage.bytewise else plane).view(np.uint8) * np.uint8(1 << used)
+            plane = members[BYTE_ALPHABET] if stage.bytewise else members
+            bits = plane.view(np.uint8) * np.uint8(1 << used)
             bits[list(stage.exchange)] = bits[list(stage.exchange.values())]
             table |= bits
             used += 1

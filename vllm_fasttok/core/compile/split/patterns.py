@@ -5,11 +5,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from vllm_fasttok.core.compile.char_classes import ANYTHING, overlap, set_of, unknown_pattern
-from vllm_fasttok.core.compile.choices import Choice, parse_choices
-from vllm_fasttok.core.compile.grammars import parse_grammar
-from vllm_fasttok.core.compile.regex import CLASS, alternatives, atoms, require, shape
-from vllm_fasttok.core.compile.stages import Stage, choose, run
+from vllm_fasttok.core.binding import lib
+from vllm_fasttok.core.compile.char_sets import ANYTHING, overlap, set_of
+from vllm_fasttok.core.compile.regex.classes import unknown_pattern
+from vllm_fasttok.core.compile.regex.syntax import CLASS, alternatives, atoms, require, shape
+from vllm_fasttok.core.compile.split.choices import Choice, parse_choices
+from vllm_fasttok.core.compile.split.grammars import parse_grammar
+from vllm_fasttok.core.compile.split.stage import Stage, choose, run
 from vllm_fasttok.core.errors import Unsupported
 
 # With X for the digits: (?=(X{3})+(?!X)), and |X{1,3}(?=(?:X{3})*(?!X)) with an unreachable |X{1,2} after it
@@ -43,20 +45,20 @@ def compile_split(pattern: dict[str, str], behavior: str, invert: bool, bytewise
 
 
 def _grammar(regex: str, drops_gaps: bool) -> list[Stage]:
-    """Digits that are grouped from the right stay whole in the grammar, and a second stage cuts them."""
+    """Digits that are grouped from the right stay whole in the grammar, and a second stage splits them."""
     if not (found := _GROUPED_DIGITS.search(regex)):
         return [parse_grammar(regex, drops_gaps=drops_gaps)]
     before, whole_runs = regex[: found.start()], found["x"] + "+"
     require(before.endswith("|") and alternatives(before + whole_runs)[-1] == whole_runs)
     stage = parse_grammar(before + whole_runs + regex[found.end() :], drops_gaps=drops_gaps)
     groups = parse_choices(found["groups"])
-    require(np.array_equal(stage.planes[1], groups[0].classes["members"]))
+    require(np.array_equal(stage.classes[lib.FT_NUMBER], groups[0].classes["members"]))
     require(not stage.fields["grammar"].get("han"))  # some Han characters are digits too
     return [stage, choose(groups, "FT_ISOLATED")]
 
 
 def _empty_matches(regex: str) -> Stage:
-    """An empty match is a cut. The same cuts come from matching what follows each."""
+    """An empty match splits the text. Matching what follows each one splits it at the same places."""
     if not regex:
         return run(ANYTHING, "FT_ISOLATED", most=1)
     found = require(_GROUP_STARTS.fullmatch(regex))
@@ -76,7 +78,8 @@ def _run(regex: str, behavior: str, invert: bool, bytewise: bool) -> Stage:
     # One class written several times, as in [0-9][0-9][0-9], is a count.
     require(len(found) == 1 or set(shape(found)) == {"1"})
     require(all(np.array_equal(atom.members, found[0].members) for atom in found[1:]))
-    members, least, most = found[0].members, found[0].least * len(found), found[0].most * len(found)
+    members = found[0].members
+    least, most = found[0].least * len(found), found[0].most * len(found)
     # A prefix that is a member too would count towards a bound.
     require(prefix is None or (least, most) == (1, 0) or not overlap(prefix, members))
     require(not (ends_line and most))

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vllm_fasttok.core.binding import lib
-from vllm_fasttok.core.compile.char_classes import NOTHING, CharSet, overlap, set_of
-from vllm_fasttok.core.compile.regex import (
+from vllm_fasttok.core.compile.char_sets import NOTHING, SURROGATES, CharSet, overlap, set_of
+from vllm_fasttok.core.compile.regex.syntax import (
     CLASS,
     CONTRACTIONS,
     Atom,
@@ -31,7 +32,10 @@ from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
 
 _STARTS = {r"\A": "FT_STARTS_PIECE", r"\G": "FT_STARTS_SEARCH"}
-_SPELLED_OUT = {False: "'[sdmt]|'ll|'[rv]e", True: "'[sSſ]|'[dD]|'[mM]|'[tT]|'[lL][lL]|'[rRvV][eE]"}
+_CONTRACTIONS_AS_LITERALS = {
+    False: "'[sdmt]|'ll|'[rv]e",
+    True: "'[sSſ]|'[dD]|'[mM]|'[tT]|'[lL][lL]|'[rRvV][eE]",
+}
 _MAX_KINDS = 64
 
 # With X for the members: X{1,3}(?=(?:X{3})*\b), X+(?!\S), (?:X tail*(?:bridge X tail*)*)+ and (?:bridge?X)+
@@ -52,9 +56,13 @@ _LINE_ENDS = re.compile(
 
 @dataclass(frozen=True)
 class Choice:
-    """An ft_choice: either literals, or the classes and the other fields."""
+    """An ft_choice, which is one alternative: either literals, or the classes and the other fields.
 
-    literals: Sequence[str] = ()
+    A match is an optional `prefix`, a run of `members`, and then a run of `tail`. A `bridge` that a member
+    follows lets the tail go on, as a space does in a phrase. An `edge` is what the ending looks for.
+    """
+
+    literals: list[str] = field(default_factory=list)
     classes: dict[str, CharSet] = field(default_factory=dict)
     fields: dict[str, Any] = field(default_factory=dict)
 
@@ -66,25 +74,25 @@ class Choice:
 
     def takes_every_member(self) -> bool:
         """Whether it matches wherever a member stands."""
-        conditions = self.fields.keys() & {"start", "ending"} or self.fields.get("tail_least")
-        return self.fields.get("least") == 1 and not conditions
+        if "start" in self.fields or "ending" in self.fields or self.fields.get("tail_least"):
+            return False
+        return self.fields.get("least") == 1
 
 
 def parse_choices(pattern: str) -> list[Choice]:
-    for spelling, any_case in CONTRACTIONS.items():
-        if pattern.startswith(f"{spelling}|"):
-            pattern = _SPELLED_OUT[any_case] + pattern.removeprefix(spelling)
+    for written, any_case in CONTRACTIONS.items():
+        if pattern.startswith(f"{written}|"):
+            pattern = _CONTRACTIONS_AS_LITERALS[any_case] + pattern.removeprefix(written)
     choices: list[Choice] = []
-    listed: list[str] = []
     for part in alternatives(pattern, open_groups=True):
         if repeated := _ONE_CHARACTER_REPEATED.fullmatch(part):
             choices += _runs_of_each(one_class(repeated[1]), pattern)
-        elif not (spelled := literals(part)):
+        elif not (texts := literals(part)):
             choices.append(_choice(part))
-        elif choices and choices[-1].literals:
-            listed += spelled
+        elif choices and choices[-1].literals:  # literals in a row are one choice
+            choices[-1].literals.extend(texts)
         else:
-            choices.append(Choice(listed := spelled))
+            choices.append(Choice(texts))
     require(len(choices) <= lib.FT_MAX_CHOICES)
     return choices
 
@@ -109,11 +117,11 @@ def _plain(found: list[Atom]) -> Choice:
     if shape(found) in ("*1", "*+"):  # as in \s*[\r\n]+, which ends after the run's last newline
         members, edge = (atom.members for atom in found)
         require(not found[0].possessive and not overlap(edge, ~members))
-        return Choice((), {"members": members, "edge": edge}, {"ending": "FT_ENDS_AFTER_EDGE"})
+        return Choice([], {"members": members, "edge": edge}, {"ending": "FT_ENDS_AFTER_EDGE"})
     prefix = found.pop(0) if shape(found[:1]) == "?" else None
     require(len(found) in (1, 2) and found[0].least)
     run = found[0]
-    choice = Choice((), {"members": run.members}, {"least": run.least, "most": run.most})
+    choice = Choice([], {"members": run.members}, {"least": run.least, "most": run.most})
     if prefix:
         require(not (prefix.possessive and overlap(prefix.members, run.members)))
         choice.classes["prefix"] = prefix.members
@@ -127,9 +135,9 @@ def _plain(found: list[Atom]) -> Choice:
 def _runs_of_each(members: CharSet, pattern: str) -> list[Choice]:
     r"""For (X)\1*, which must be the pattern's only group."""
     require(re.sub(CLASS, "", pattern).count("(") == 1 and np.count_nonzero(members) < lib.FT_MAX_CHOICES)
-    require(not members[0xD800:0xE000].any())
+    require(not members[SURROGATES].any())
     return [
-        Choice((), {"members": set_of(chr(code))}, {"least": 1, "most": 0})
+        Choice([], {"members": set_of(chr(code))}, {"least": 1, "most": 0})
         for code in np.flatnonzero(members)
     ]
 
@@ -139,7 +147,7 @@ def _with_ending(run: str, ending: str, edge: CharSet, **fields: Any) -> Choice:
     require(len(found) == 1 and found[0].least and not found[0].possessive)
     members, least, most, _ = found[0]
     fields |= {"least": least, "most": most, "ending": ending}
-    return Choice((), {"members": members, "edge": edge}, fields)
+    return Choice([], {"members": members, "edge": edge}, fields)
 
 
 def _before_groups(found: re.Match[str]) -> Choice:
@@ -178,32 +186,43 @@ def first_characters(choices: Sequence[Choice]) -> CharSet:
 
 
 def pack_choices(choices: Sequence[Choice], bytewise: bool, exchange: dict[int, int]) -> Spec:
-    """An ft_choices, for a text translated by `exchange`. Characters in the same classes are one kind."""
-    classes = [chosen for choice in choices for chosen in choice.classes.values()] or [NOTHING]
-    classes = [chosen[BYTE_ALPHABET] for chosen in classes] if bytewise else classes
-    changes = np.zeros(len(classes[0]), bool)
-    for chosen in classes:
-        changes[1:] |= chosen[1:] != chosen[:-1]
-    starts = np.append(0, np.flatnonzero(changes))
-    numbers: dict[tuple[bool, ...], int] = {}
-    rows = zip(*(chosen[starts].tolist() for chosen in classes), strict=True)
-    kinds = [numbers.setdefault(row, len(numbers)) for row in rows]
-    if len(numbers) > _MAX_KINDS:
-        raise Unsupported("a pattern with too many classes")
-    masks = (sum(row[i] << kind for row, kind in numbers.items()) for i in range(len(classes)))
+    """An ft_choices, for a text translated by `exchange`."""
+    classes = [members for choice in choices for members in choice.classes.values()] or [NOTHING]
+    if bytewise:
+        classes = [members[BYTE_ALPHABET] for members in classes]
+    kinds, masks = _number_kinds(classes)
+    kinds[list(exchange)] = kinds[list(exchange.values())]
 
-    items, alphabet = [], {*map(chr, BYTE_ALPHABET)}
+    alphabet = set(map(chr, BYTE_ALPHABET))
+    items = []
     listed: list[str] = []
     for choice in choices:
-        spelled = [literal for literal in choice.literals if not bytewise or alphabet.issuperset(literal)]
-        item = {"least": 1, **choice.fields, "first_literal": len(listed), "literal_count": len(spelled)}
-        items.append(item | {name: next(masks) for name in choice.classes})
-        listed += [literal.translate(exchange) for literal in spelled]
-    table = np.repeat(np.array(kinds, np.uint8), np.diff(starts, append=len(changes)))
-    table[list(exchange)] = table[list(exchange.values())]
+        possible = [literal for literal in choice.literals if not bytewise or alphabet.issuperset(literal)]
+        item = {"least": 1, **choice.fields, "first_literal": len(listed), "literal_count": len(possible)}
+        for name in choice.classes:
+            item[name] = masks.pop(0)
+        items.append(item)
+        listed += [literal.translate(exchange) for literal in possible]
+    strings = Strings.of(listed)
     return {
-        "kinds": table,
+        "kinds": kinds,
         "items": items,
         "count": len(items),
-        "literals": Strings.of(listed).byte_level() if bytewise else Strings.of(listed).utf8(),
+        "literals": strings.byte_level() if bytewise else strings.utf8(),
     }
+
+
+def _number_kinds(classes: Sequence[CharSet]) -> tuple[NDArray[np.uint8], list[int]]:
+    """Characters that are in the same classes are of one *kind*. Returns each character's kind, and each
+    class as a mask with a bit for each of its kinds."""
+    changes = np.zeros(len(classes[0]), bool)
+    for members in classes:
+        changes[1:] |= members[1:] != members[:-1]
+    range_starts = np.append(0, np.flatnonzero(changes))
+    memberships = list(zip(*(members[range_starts].tolist() for members in classes), strict=True))
+    kind_of = {membership: kind for kind, membership in enumerate(dict.fromkeys(memberships))}
+    if len(kind_of) > _MAX_KINDS:
+        raise Unsupported("a pattern with too many classes")
+    range_kinds = np.array([kind_of[membership] for membership in memberships], np.uint8)
+    masks = [sum(membership[i] << kind for membership, kind in kind_of.items()) for i in range(len(classes))]
+    return np.repeat(range_kinds, np.diff(range_starts, append=len(changes))), masks

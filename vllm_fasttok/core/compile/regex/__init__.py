@@ -1,0 +1,1 @@
+"""Reads the few forms of regex that the core can run. It has no regex engine."""
