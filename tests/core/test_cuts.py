@@ -41,9 +41,9 @@ def assert_cuts_change_nothing(backend, texts):
 
     for text in texts:
         padded, context = WINDOW + text + WINDOW * 2, f"{text!a} {setup}".replace(FILLER, "")
+        ids = engine.encode(padded, Options(add_special_tokens=False))  # declines where stock fails
         stock = backend.encode(FILLER + text + FILLER, add_special_tokens=False)
         expected = without_fillers(stock.ids, stock.offsets, len(FILLER))
-        ids = engine.encode(padded, Options(add_special_tokens=False))
         assert [id_ for id_ in ids if id_ != filler] == expected[0], context
         with suppress(Declined):
             ours = engine.encode_batch([padded], Options(add_special_tokens=False, with_spans=True))
