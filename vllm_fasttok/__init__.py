@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from vllm_fasttok.core.tokenizer import Tokenizer
     from vllm_fasttok.hf import AutoTokenizer, accelerate
 
-__all__ = ["AutoTokenizer", "Tokenizer", "accelerate"]
+__all__ = ["AutoTokenizer", "Tokenizer", "__version__", "accelerate"]
+__version__ = "0.1.1"
 
 # Loaded on first use: vLLM imports this package in every process, and transformers may import torch.
 _HOMES = {"Tokenizer": "core.tokenizer", "AutoTokenizer": "hf", "accelerate": "hf"}

@@ -1,4 +1,4 @@
-"""Every FASTTOK_* environment variable, read in one place."""
+"""Every environment variable that is a setting, read in one place."""
 
 import math
 import os
@@ -19,9 +19,20 @@ def simd() -> str | None:
     return os.environ.get("FASTTOK_SIMD") or None
 
 
+def forced_threads() -> int:
+    """FASTTOK_THREADS, or 0 if it is not set."""
+    return _count("FASTTOK_THREADS", 0, least=1)
+
+
+def parallelism() -> bool | None:
+    """TOKENIZERS_PARALLELISM as tokenizers reads it, or None if it is not set."""
+    value = os.environ.get("TOKENIZERS_PARALLELISM")
+    return None if value is None else value.lower() not in ("", "off", "false", "f", "no", "n", "0")
+
+
 def threads() -> int:
-    """The threads that one call may use."""
-    return _count("FASTTOK_THREADS", usable_cores(), least=1)
+    """The threads that the environment allows one call."""
+    return forced_threads() or (1 if parallelism() is False else usable_cores())
 
 
 def cache_bytes() -> int:

@@ -1,4 +1,16 @@
 // The tokenizer core: its parts, and the settings that hold for the whole process.
+//
+// Words that all of the core uses:
+//
+//     stock     the library whose results we must equal: tokenizers, or tiktoken
+//     compiler  vllm_fasttok/core/compile, which turns a stock pipeline into specs
+//     spec      the description from which a model or a decoder is built
+//     segment   the text between two added tokens
+//     word      a piece that the pre-tokenizers leave, and that the model (BPE and so on) turns into tokens
+//     cut       a position at which the two sides of a text provably encode as they do together
+//     window    the text from one cut to another, which is encoded in one go
+//     origin    the characters of the caller's text that a byte came from, for offsets
+//     kernel    a function that is compiled once for each instruction set
 #pragma once
 
 #include "fasttok/decoder.h"
@@ -12,12 +24,15 @@ FT_API bool ft_set_simd(const char *name); // false if this machine lacks it
 // How many threads one call may use, the caller's included. The default is 1.
 FT_API void ft_set_threads(unsigned count);
 
-// The bytes that all word caches may take together. Reused segments may take half as much again. The default
-// is 0.
+// Smaller calls never use a second thread. To encode, a row counts as its units and FT_ROW_OVERHEAD more.
+enum { FT_LEAST_SPREAD_UNITS = 0x10000, FT_ROW_OVERHEAD = 64, FT_LEAST_SPREAD_IDS = 0x10000 };
+
+// The bytes that all word caches that outlive a call may take together. Reused segments may take half as much
+// again. The default is 0.
 FT_API void ft_set_cache_budget(size_t bytes);
 
-// Hands the heap's free pages back to the system. Compiling leaves about as many as stock's whole model
-// takes.
+// Hands the heap's free pages back to the system. Compiling a model frees about as much memory as stock's
+// model takes, which the process would otherwise keep.
 FT_API void ft_trim_heap(void);
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "decode_ids.h"
 
 #include "base/base.h"
+#include "parallelism.h"
 
 enum {
     UNLOCKED_IDS = 1 << 13, // from here the work is worth a release of the GIL
@@ -85,17 +86,19 @@ static int size_batch(batch *job, size_t rows) {
     job->rows = rows;
     size_t size = (rows + 1) * sizeof(int64_t);
     if (ft_buffer_reserve(&job->offsets, size) && ft_buffer_reserve(&job->text_offsets, size)) return 0;
-    return PyErr_NoMemory(), -1;
+    return glue_check(FT_NO_MEMORY);
 }
 
 static int run_batch(batch *job, PyObject *self, PyObject *flag) {
     int skip_special = glue_read_flag(flag);
     if (skip_special < 0) return -1;
+    if (job->ids.count >= FT_LEAST_SPREAD_IDS && glue_choose_threads() < 0) return -1;
+    glue_note_use();
     PyThreadState *state = unlock(job->ids.count);
     ft_status status = ft_decode_rows(((Decoder *)self)->decoder, job->ids.buffer.data, job->offsets.data,
                                       job->rows, skip_special, &job->text, job->text_offsets.data);
     relock(state);
-    return status == FT_OK ? 0 : (glue_raise(status), -1);
+    return glue_check(status);
 }
 
 static void free_batch(batch *job) {
@@ -132,7 +135,9 @@ static PyObject *to_strs(const batch *job) {
 
 static PyObject *decode_batch(PyObject *self, PyObject *args) {
     PyObject *rows, *flag;
-    if (!PyArg_ParseTuple(args, "OO", &rows, &flag) || !(rows = glue_snapshot(rows))) return NULL;
+    if (!PyArg_ParseTuple(args, "OO", &rows, &flag)) return NULL;
+    rows = glue_snapshot(rows);
+    if (!rows) return NULL;
     batch job = {0};
     PyObject *result = read_rows(&job, rows) < 0 || run_batch(&job, self, flag) < 0 ? NULL : to_strs(&job);
     free_batch(&job);

@@ -5,6 +5,7 @@
 #include "base/base.h"
 #include "encode_input.h"
 #include "ints.h"
+#include "parallelism.h"
 
 enum {
     LONGEST_WITH_GIL = 4096, // characters; a shorter call ends before another thread could start
@@ -46,15 +47,18 @@ static bool signal_raised(void *context) {
 
 static int run(Encoder *self, const ft_row *rows, size_t count, ft_options *options, ft_tokens *tokens,
                int64_t *ends) {
-    size_t length = count;
-    for (size_t i = 0; i < count && length <= LONGEST_WITH_GIL; i++)
+    size_t length = 0; // as far as it matters
+    for (size_t i = 0; i < count && length < FT_LEAST_SPREAD_UNITS; i++)
         length += rows[i].first.length + rows[i].second.length;
-    PyThreadState *thread = length > LONGEST_WITH_GIL ? PyEval_SaveThread() : NULL;
+    if (length + count * FT_ROW_OVERHEAD >= FT_LEAST_SPREAD_UNITS && glue_choose_threads() < 0) return -1;
+    if (!options->private)
+        glue_note_use(); // the probes at load are private, and stock's loading starts no thread
+    PyThreadState *thread = length + count > LONGEST_WITH_GIL ? PyEval_SaveThread() : NULL;
     options->interrupted = thread ? signal_raised : NULL;
     options->context = &thread;
     ft_status status = ft_encode(self->model, rows, count, options, tokens, ends);
     if (thread) PyEval_RestoreThread(thread);
-    return status == FT_OK ? 0 : (glue_raise(status), -1);
+    return glue_check(status);
 }
 
 static PyObject *encode(Encoder *self, PyObject *const *args, Py_ssize_t arg_count) {
@@ -86,7 +90,7 @@ static int start_batch(batch *b, size_t count, PyObject *options) {
     b->count = count;
     b->rows = PyMem_Calloc(count + 1, sizeof *b->rows);
     if (!b->rows || !ft_buffer_reserve(&b->offsets, (count + 1) * sizeof(int64_t)))
-        return PyErr_NoMemory(), -1;
+        return glue_check(FT_NO_MEMORY);
     *(int64_t *)b->offsets.data = 0;
     return glue_read_options(options, &b->options);
 }
@@ -168,7 +172,9 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
     PyObject *owner;
     if (!PyArg_ParseTuple(args, "KOI", &address, &owner, &id_count)) return NULL;
     Encoder *self = glue_make_ints(FT_MIN(id_count, FT_MAX_IDS)) < 0 ? NULL : PyObject_New(Encoder, type);
-    if (self) self->model = (const ft_model *)(uintptr_t)address, self->owner = Py_NewRef(owner);
+    if (!self) return NULL;
+    self->model = (const ft_model *)(uintptr_t)address;
+    self->owner = Py_NewRef(owner);
     return (PyObject *)self;
 }
 

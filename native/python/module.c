@@ -1,4 +1,5 @@
 #include "encode_input.h"
+#include "parallelism.h"
 
 static PyObject *declined;
 
@@ -30,6 +31,8 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *code) {
 static PyMethodDef functions[] = {
     {"check", check, METH_O, "Raise the exception that a status of the core stands for."},
     {"bind_options", glue_bind_options, METH_VARARGS, "Say where Options has each field."},
+    {"on_long_call", glue_on_long_call, METH_O, "Set the function that runs before a call may use threads."},
+    {"was_used", glue_was_used, METH_NOARGS, "Whether a call has run on which stock would start threads."},
     {"read_texts", glue_read_texts, METH_O, "An ft_text for each str of a tuple, which must outlive them."},
     {"read_slices", glue_read_slices, METH_VARARGS, "The same for UTF-8 data and its int64 offsets."},
     {0},

@@ -4,6 +4,7 @@ import random
 import string
 
 import pytest
+import tokenizers
 
 from tests.core.parity import cache_budget, threads
 from tests.support import stock_backend
@@ -157,3 +158,43 @@ def test_a_chat_in_use_outlives_the_ring(work):
             work(chat(*range(other, other + 10)), REUSE)
             assert work(text, REUSE)["reused_bytes"] == 10 * TURN
         assert work(chat(*range(100, 110)), REUSE)["reused_bytes"] == 0
+
+
+@pytest.fixture(scope="module")
+def many():
+    """Distinct pipelines, in each of which "a" has another id."""
+    vocabularies = [{"[UNK]": 0, "b": 101, "a": number} for number in range(1, 101)]
+    backends = [tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary)) for vocabulary in vocabularies]
+    for backend in backends:
+        backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    loaded = [Tokenizer(backend) for backend in backends]
+    assert all(tokenizer.is_native for tokenizer in loaded)
+    return loaded
+
+
+def misses_in_turn(loaded):
+    before = statistics()["word_misses"]
+    assert [tokenizer.encode("a") for tokenizer in loaded] == [[number + 1] for number in range(len(loaded))]
+    return statistics()["word_misses"] - before
+
+
+@pytest.mark.parametrize(
+    ("count", "megabytes", "least_cached"), [(7, 36, 7), (20, 36, 15), (100, 36, 15), (20, 1, 4)]
+)
+def test_tokenizers_in_turn_do_not_take_each_others_caches(many, count, megabytes, least_cached):
+    with cache_budget(megabytes << 20):
+        misses = [misses_in_turn(many[:count]) for _ in range(50)]
+    assert misses[0] == count and max(misses[1:]) <= count - least_cached
+
+
+def test_a_busy_tokenizer_takes_over_an_idle_cache(many):
+    def is_cached():
+        many[-1].encode("a")
+        before = statistics()["word_misses"]
+        assert many[-1].encode("a") == [100]
+        return statistics()["word_misses"] == before
+
+    misses_in_turn(many)
+    assert not is_cached()
+    many[-1].encode("a b " * 100_000)
+    assert is_cached()

@@ -1,6 +1,7 @@
 """The lean API."""
 
 import copy
+import doctest
 import pickle
 import subprocess
 import sys
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 import transformers
 
+import vllm_fasttok
 from tests.core.parity import cache_budget, threads
-from tests.support import CASES, available, folder_of, sample_texts, stock_backend
+from tests.support import CASES, ROOT, available, folder_of, sample_texts, stock_backend
 from vllm_fasttok import Tokenizer, settings
 from vllm_fasttok.core.engine import Options, statistics
 
@@ -94,6 +96,69 @@ def test_truncation_stops_early(core, left):
     assert counted("bytes", lambda: core.engine.encode("some new words " * 700_000, options)) < 512 * 20
 
 
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize(
+    "bad", [b"\xff", b"\xf4\x90\x80\x80", b"\xed\xa0\x80", b"\xe4\xb8", b"\x80" * 9000], ids=range(5)
+)
+def test_bad_utf8_is_refused_wherever_it_is(core, bad, left):
+    text = b"some words " * 20_000
+    for data in bad + text, text + bad + text, text + bad:
+        for options in Options(), Options(max_length=8, truncate_left=left):
+            with pytest.raises(TypeError, match="bad UTF-8"):
+                core.engine.encode_utf8(data, np.array([0, len(data)]), options)
+
+
+@pytest.fixture(scope="module")
+def on_stock():
+    backend = stock_backend("roberta")
+    backend.model.dropout = 1e-30
+    tokenizer = Tokenizer(backend)
+    assert not tokenizer.is_native
+    return tokenizer
+
+
+@pytest.mark.parametrize(
+    ("data", "offsets"),
+    [
+        (b"abc", [0, 9]),
+        (b"abc", [2, 1]),
+        (b"abc", [-1, 2]),
+        (b"", [0, 1]),
+        ("é".encode(), [0, 1, 2]),
+        ("abc", [0, 1]),
+    ],
+)
+def test_bad_buffers_are_refused_alike_on_stock(core, on_stock, data, offsets):
+    with pytest.raises((ValueError, TypeError)) as expected:
+        core.encode_utf8(data, np.array(offsets))
+    with pytest.raises(expected.type) as ours:
+        on_stock.encode_utf8(data, np.array(offsets))
+    assert (ours.type, str(ours.value)) == (expected.type, str(expected.value))
+
+
+def test_offsets_count_bytes_in_any_buffer(core, on_stock, stock):
+    data, expected = (
+        np.frombuffer(b"one two ", np.uint32),
+        [stock.encode(text).ids for text in ("ne", " two")],
+    )
+    for tokenizer in core, on_stock:
+        assert tokenizer.encode_utf8(data, np.array([1, 3, 7], np.int32)).tolist() == expected
+        assert tokenizer.encode_utf8(b"", np.array([0])).tolist() == []
+
+
+def test_the_docstrings_examples():
+    tokenizer = Tokenizer.from_file(folder_of("gpt2") / "tokenizer.json")
+    for name in ("encode", "encode_batch", "encode_utf8", "decode", "decode_batch", "decode_stream"):
+        names = {"tokenizer": tokenizer, "np": np}
+        test = doctest.DocTestParser().get_doctest(getattr(Tokenizer, name).__doc__, names, name, None, None)
+        failed, attempted = doctest.DocTestRunner().run(test)
+        assert attempted and not failed
+
+
+def test_the_version_is_the_projects():
+    assert f'\nversion = "{vllm_fasttok.__version__}"\n' in (ROOT / "pyproject.toml").read_text()
+
+
 def test_a_model_that_splits_special_tokens():
     folder, text = folder_of("roberta"), "a</s>b <mask> and enough text to be kept for reuse later on"
     expected = transformers.AutoTokenizer.from_pretrained(folder, split_special_tokens=True).encode(text)
@@ -116,6 +181,13 @@ def test_bad_files_are_named(tmp_path):
             Tokenizer.from_file(path)
         with pytest.raises((ValueError, OSError), match=tmp_path.name):
             Tokenizer.from_pretrained(tmp_path)
+
+
+def test_a_bad_file_in_a_folder_is_named_once(tmp_path):
+    (tmp_path / "tokenizer.json").write_text("{")
+    with pytest.raises(ValueError, match=r"tokenizer\.json is malformed") as caught:
+        Tokenizer.from_pretrained(tmp_path)
+    assert str(caught.value).count(str(tmp_path)) == 1
 
 
 def test_a_file_saved_with_a_byte_order_mark(core, tmp_path):

@@ -25,6 +25,7 @@ def exact_unigram(model: dict[str, Any]) -> Unigram:
 
 
 def strip_settings(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+    """Turn off the padding and truncation of a backend that is ours to change."""
     backend.no_padding()
     backend.no_truncation()
     return backend

@@ -8,14 +8,21 @@ from itertools import chain, pairwise
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Text = TypeVar("Text", str, str | None)
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Row i is ids[offsets[i] : offsets[i + 1]]. The optional arrays run beside `ids`."""
+    """The tokens of many texts.
+
+    Row i is ids[offsets[i] : offsets[i + 1]]. The optional arrays run beside `ids`.
+
+    >>> batch = Batch.of([[5, 6], [7]])
+    >>> len(batch), batch[1].tolist(), batch.offsets.tolist()
+    (2, [7], [0, 2, 3])
+    """
 
     ids: NDArray[np.uint32]
     offsets: NDArray[np.int64]
@@ -25,6 +32,7 @@ class Batch:
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> Batch:
+        """A batch with a copy of these rows of ids."""
         return cls(
             np.fromiter(chain.from_iterable(rows), np.uint32), np.cumsum([0, *map(len, rows)], dtype=np.int64)
         )
@@ -40,6 +48,7 @@ class Batch:
         return (self.ids[start:end] for start, end in pairwise(self.offsets.tolist()))
 
     def tolist(self) -> list[list[int]]:
+        """A list of ids for each row."""
         return [row.tolist() for row in self]
 
 
@@ -48,3 +57,8 @@ def hold_texts(texts: Sequence[Text]) -> tuple[Text, ...]:
     if isinstance(texts, str):
         raise TypeError("a batch must be a sequence of texts, not one str")
     return tuple(texts)
+
+
+def hold_offsets(offsets: ArrayLike) -> NDArray[np.int64]:
+    """The offsets of a batch in UTF-8, as a copy that no one can change between the check and the use."""
+    return np.array(offsets, np.int64).reshape(-1)

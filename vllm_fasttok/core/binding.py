@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from vllm_fasttok import settings
+from vllm_fasttok.core import threads  # noqa: F401 (applies its settings on import)
 from vllm_fasttok.core._cffi import ffi, lib
 from vllm_fasttok.core._glue import check
 from vllm_fasttok.core.errors import Unsupported
@@ -19,6 +20,7 @@ def simd() -> str:
 
 
 def set_simd(name: str) -> None:
+    """Use this instruction set from now on: "scalar", "avx2", "avx512" or "neon"."""
     if not lib.ft_set_simd(name.encode()):
         raise ValueError(f"FASTTOK_SIMD={name} is not an instruction set of this machine")
 
@@ -35,6 +37,7 @@ def build(kind: str, spec: Mapping[str, Any]) -> Any:
 
 
 def address(pointer: Any) -> int:
+    """A cffi pointer as the glue takes it."""
     return int(ffi.cast("uintptr_t", pointer))
 
 
@@ -65,5 +68,4 @@ def _convert(ctype: Any, value: Any, alive: list[Any]) -> Any:
 
 if forced := settings.simd():
     set_simd(forced)
-lib.ft_set_threads(settings.threads())
 lib.ft_set_cache_budget(settings.cache_bytes())

@@ -45,8 +45,8 @@ class Decoder:
         self.decode = self._native.decode
 
     def decode_batch(self, rows: Sequence[Any], skip_special_tokens: bool) -> list[str]:
-        texts: list[str] = self._native.decode_batch(rows, skip_special_tokens)
-        return texts
+        """The text of each row of ids."""
+        return self._native.decode_batch(rows, skip_special_tokens)
 
     def decode_utf8(
         self, ids: NDArray[np.integer], offsets: NDArray[np.integer], skip_special_tokens: bool
@@ -59,6 +59,7 @@ class Decoder:
         return np.frombuffer(text, np.uint8), np.frombuffer(text_offsets, np.int64)
 
     def stream(self, skip_special_tokens: bool) -> DecodeStream:
+        """A stream that decodes ids as they arrive."""
         return DecodeStream(self.decode, skip_special_tokens)
 
 

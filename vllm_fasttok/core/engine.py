@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.batch import Batch, hold_texts
+from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
 from vllm_fasttok.core.binding import address, build, ffi, lib, simd
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.decoder import Decoder
@@ -48,6 +48,8 @@ _glue.bind_options(
 
 
 class Engine:
+    """One pipeline on the core. `decode`, `decode_batch` and `decode_utf8` are its Decoder's."""
+
     encode: Callable[..., list[int]]
     """encode(text, options, pair=None, /): the C method itself, so that a call costs no Python frame."""
 
@@ -63,19 +65,18 @@ class Engine:
     def encode_batch(
         self, texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None = None
     ) -> Batch:
+        """Encode each text, with its pair if it has one, into flat arrays."""
         return _batch(self._encoder.encode_batch(*_rows(texts, options, pairs)), options)
 
     def encode_lists(
         self, texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None = None
     ) -> list[list[int]]:
-        lists: list[list[int]] = self._encoder.encode_lists(*_rows(texts, options, pairs))
-        return lists
+        """The same as a list of ids for each row."""
+        return self._encoder.encode_lists(*_rows(texts, options, pairs))
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
-        return _batch(
-            self._encoder.encode_utf8(data, np.ascontiguousarray(offsets, np.int64), options), options
-        )
+        return _batch(self._encoder.encode_utf8(data, hold_offsets(offsets), options), options)
 
     def describe(self) -> str:
         """The stages and the instruction set, on one line."""

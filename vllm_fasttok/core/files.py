@@ -15,6 +15,12 @@ from vllm_fasttok.core.backends import strip_settings
 _PIPELINE_FILE = "tokenizer.json"
 _JSON_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", _PIPELINE_FILE)
 _NO_FAULT_OF_A_FILE = (OSError, ImportError, MemoryError, KeyboardInterrupt, SystemExit)
+_HEAD_BYTES = 2 << 20  # the added tokens come before the model's settings
+_SUBWORD_PREFIX = re.compile(rb'"continuing_subword_prefix"\s*:\s*(?:null|""|(?P<set>"))')
+
+
+class BadFileError(ValueError):
+    """Its message names the file and the cause."""
 
 
 def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenizer:
@@ -48,7 +54,7 @@ def load_pretrained(name: Any, *inputs: Any, **kwargs: Any) -> Any:
     from transformers import AutoTokenizer
 
     if found := _find_local_file(name, _PIPELINE_FILE, kwargs):
-        _explaining(f"{found} is malformed", lambda: _check_subword_prefix(found.read_bytes()))
+        _explaining(f"{found} is malformed", partial(_check_file, found))
     try:
         return AutoTokenizer.from_pretrained(name, *inputs, **kwargs)
     except _NO_FAULT_OF_A_FILE:
@@ -58,17 +64,20 @@ def load_pretrained(name: Any, *inputs: Any, **kwargs: Any) -> Any:
         for path in filter(None, paths.values()):
             _explaining(f"{path} is malformed", partial(_parse, path))
         if not paths[_PIPELINE_FILE] and "Couldn't instantiate the backend tokenizer" in str(error):
-            raise ValueError(f"{name} has no {_PIPELINE_FILE}. {error}") from error
+            raise BadFileError(f"{name} has no {_PIPELINE_FILE}. {error}") from error
         raise
 
 
 def _explaining(fault: str, load: Callable[[], Any]) -> Any:
     try:
         return load()
-    except _NO_FAULT_OF_A_FILE:
+    except (*_NO_FAULT_OF_A_FILE, BadFileError):
         raise
     except BaseException as error:  # tokenizers raises a plain Exception, or a panic that is not even that
-        raise ValueError(f"{fault}: {error}") from error
+        # A KeyError and its like say little without their type.
+        is_plain = type(error) is Exception or isinstance(error, ValueError)
+        cause = error if is_plain else f"{type(error).__name__}: {error}"
+        raise BadFileError(f"{fault}: {cause}") from error
 
 
 def _find_local_file(name: Any, file: str, kwargs: dict[str, Any]) -> Path | None:
@@ -89,10 +98,20 @@ def _parse(path: Path) -> None:
         tokenizers.Tokenizer.from_file(str(path))
 
 
+def _check_file(path: Path) -> None:
+    """Reads only the file's head if that shows a model with no prefix, as it does for most."""
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        prefix_setting = _SUBWORD_PREFIX.search(head)
+        if not prefix_setting or prefix_setting["set"]:
+            _check_subword_prefix(head + file.read())
+
+
 def _check_subword_prefix(data: bytes) -> None:
     """tokenizers takes the prefix's length off each merge unseen, and aborts the process if that splits a
     character."""
-    if not re.search(rb'"continuing_subword_prefix"\s*:\s*"[^"]', data) or b'"merges"' not in data:
+    prefix_setting = _SUBWORD_PREFIX.search(data)
+    if not prefix_setting or not prefix_setting["set"] or b'"merges"' not in data:
         return
     model = json.loads(data)["model"]
     if model.get("type", "BPE") == "BPE" and (prefix := model.get("continuing_subword_prefix")):

@@ -1,4 +1,7 @@
-"""Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
+"""Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe.
+
+The probes are private calls, so a tokenizer takes no share of the caches until it is used.
+"""
 
 import hashlib
 from typing import Any
@@ -31,12 +34,12 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
 
     Equal pipelines share one engine. The backend is neither changed nor kept, and nothing is logged.
     """
+    if getattr(backend.model, "alpha", None) is not None:  # not in the JSON
+        raise Unsupported("Unigram sampling")
     try:
         serialized = backend.to_str().encode()
     except Exception as error:  # tokenizers raises no narrower type
         raise Unsupported("a stage that is written in Python") from error
-    if getattr(backend.model, "alpha", None) is not None:  # not in the JSON
-        raise Unsupported("Unigram sampling")
     try:
         return _shared_engine(serialized, backend)
     except BaseException as error:
@@ -61,11 +64,12 @@ def _shared_engine(serialized: bytes, backend: tokenizers.Tokenizer) -> Engine:
 
 
 def load_tiktoken_engine(encoding: Any) -> Engine:
+    """Compile a tiktoken.Encoding, or raise Unsupported."""
     spec, tokens, special_ids = compile_ranks(encoding)
     engine = Engine(spec, Decoder.from_bytes(tokens, special_ids), "tiktoken ranks")
     for text in _PROBES:
         ids = encoding.encode(text, allowed_special="all")
-        _require_same(engine.encode(text, Options()), ids)
+        _require_same(engine.encode(text, Options(private=True)), ids)
         _require_same(engine.decode(ids, False), encoding.decode(ids))
     return engine
 
@@ -81,7 +85,7 @@ def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tok
 
 
 def _probe_backend(engine: Engine, backend: tokenizers.Tokenizer, added: list[AddedToken]) -> None:
-    options = Options(split_special_tokens=backend.encode_special_tokens)
+    options = Options(split_special_tokens=backend.encode_special_tokens, private=True)
     around_added = "".join(f"{token.content} a {token.content}b\n" for token in added[:2] + added[-2:])
     for text in (*_PROBES, around_added):
         try:

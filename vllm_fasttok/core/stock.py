@@ -13,6 +13,8 @@ from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine
 
 
 class StockBackend:
+    """A tokenizers.Tokenizer that has no padding or truncation."""
+
     def __init__(self, backend: tokenizers.Tokenizer) -> None:
         self._backend = backend
         self.has_own_decode = has_own_decode(backend)
@@ -49,6 +51,8 @@ class StockBackend:
 
 
 class StockTiktoken:
+    """A tiktoken.Encoding, with all of its special tokens allowed."""
+
     has_own_decode = splits_special_tokens = False
 
     def __init__(self, encoding: Any) -> None:

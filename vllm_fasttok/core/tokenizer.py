@@ -12,7 +12,9 @@ import numpy as np
 import tokenizers
 from numpy.typing import NDArray
 
-from vllm_fasttok.core.batch import Batch, hold_texts
+from vllm_fasttok.core import _glue
+from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.files import load_backend, read_file
@@ -25,7 +27,15 @@ _FOR_STOCK = (Declined, TypeError)  # stock raises its own error for bad text, o
 
 
 class Tokenizer:
-    """Text to ids and back. Immutable, and usable from any number of threads."""
+    """Text to ids and back. Immutable, and usable from any number of threads.
+
+    Its results equal those of the stock library (tokenizers or tiktoken), which also serves any pipeline that
+    the C core lacks.
+
+    >>> tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
+    >>> tokenizer.encode("Hello, world")
+    [15496, 11, 995]
+    """
 
     def __init__(self, stock: tokenizers.Tokenizer | StockBackend | StockTiktoken) -> None:
         """Takes over a tokenizers.Tokenizer that has no padding or truncation."""
@@ -57,6 +67,7 @@ class Tokenizer:
 
     @property
     def is_native(self) -> bool:
+        """Whether the C core serves this pipeline. If not, `describe` says why."""
         return self.engine is not None
 
     def describe(self) -> str:
@@ -75,8 +86,14 @@ class Tokenizer:
         reuse: bool = False,
         cache_salt: str | None = None,
     ) -> list[int]:
-        """With `reuse`, chat turns seen before are not encoded again. A call with a `cache_salt` shares them
-        only with that salt, and leaves no other trace."""
+        """The ids of one text.
+
+        With `reuse`, a chat that is sent again with more turns costs about its new turns. A call with a
+        `cache_salt` shares turns only with that salt, and leaves no other trace.
+
+        >>> tokenizer.encode("Hello, world")
+        [15496, 11, 995]
+        """
         options = self.options(add_special_tokens)
         if reuse or cache_salt is not None:
             options = Options(
@@ -93,8 +110,13 @@ class Tokenizer:
     def encode_batch(
         self, texts: Sequence[str], add_special_tokens: bool = True, device: str = "cpu"
     ) -> Batch:
+        """The ids of many texts, in flat arrays. A large batch uses several threads, or device="cuda" a GPU.
+
+        >>> tokenizer.encode_batch(["Hello, world", "Hello"]).tolist()
+        [[15496, 11, 995], [15496]]
+        """
         texts = hold_texts(texts)
-        if (engine := self.engine if device == "cpu" else self._engine_on(device)) is not None:
+        if (engine := self._engine_on(device)) is not None:
             try:
                 return engine.encode_batch(texts, self.options(add_special_tokens))
             except _FOR_STOCK:
@@ -104,17 +126,26 @@ class Tokenizer:
     def encode_utf8(
         self, data: Any, offsets: NDArray[np.integer], add_special_tokens: bool = True, device: str = "cpu"
     ) -> Batch:
-        """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
-        if (engine := self.engine if device == "cpu" else self._engine_on(device)) is not None:
+        """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings.
+
+        Raises ValueError for offsets that descend or leave the data, and TypeError for bad UTF-8.
+
+        >>> tokenizer.encode_utf8(b"Hello, world", np.array([0, 5, 12])).tolist()
+        [[15496], [11, 995]]
+        """
+        if (engine := self._engine_on(device)) is not None:
             try:
                 return engine.encode_utf8(data, offsets, self.options(add_special_tokens))
             except Declined:
                 pass
-        view = memoryview(data)
-        texts = [str(view[start:end], "utf-8") for start, end in pairwise(offsets)]
-        return Batch.of(self._stock.encode(texts, add_special_tokens))
+        return Batch.of(self._stock.encode(_read_utf8(data, offsets), add_special_tokens))
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
+        """The text of a sequence or an array of ids. Unknown ids are dropped.
+
+        >>> tokenizer.decode([15496, 11, 995])
+        'Hello, world'
+        """
         if self.engine is not None and not self._stock.has_own_decode:
             try:
                 return self.engine.decode(ids, skip_special_tokens)
@@ -123,6 +154,11 @@ class Tokenizer:
         return self._stock.decode(ids, skip_special_tokens)
 
     def decode_batch(self, rows: Batch | Sequence[Any], skip_special_tokens: bool = False) -> list[str]:
+        """The text of each row.
+
+        >>> tokenizer.decode_batch([[15496], [11, 995]])
+        ['Hello', ', world']
+        """
         rows = list(rows)
         if self.engine is not None and not self._stock.has_own_decode:
             try:
@@ -132,13 +168,20 @@ class Tokenizer:
         return [self._stock.decode(ids, skip_special_tokens) for ids in rows]
 
     def decode_stream(self, skip_special_tokens: bool = False) -> DecodeStream:
-        """`.step(id)` gives the new text, or None while a character is incomplete."""
+        """A stream whose `.step(id)` gives the new text, or None while a character is incomplete.
+
+        >>> stream = tokenizer.decode_stream()
+        >>> [stream.step(id_) for id_ in (15496, 32485)]
+        ['Hello', ' 🙂']
+        """
         return DecodeStream(self.decode, skip_special_tokens)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._stock,)
 
     def _engine_on(self, device: str) -> Any:
+        if device == "cpu":
+            return self.engine
         if not str(device).startswith("cuda"):
             raise ValueError(f'device must be "cpu", "cuda" or "cuda:N", not {device!r}')
         try:
@@ -146,3 +189,16 @@ class Tokenizer:
         except ModuleNotFoundError as error:
             raise RuntimeError(f"device={device!r} needs torch and triton: {error}") from error
         return encoder_for(self, str(device))
+
+
+def _read_utf8(data: Any, offsets: NDArray[np.integer]) -> list[str]:
+    """The texts for stock, with the errors that the core raises."""
+    held = hold_offsets(offsets)
+    _glue.read_slices(data, held)  # checks the offsets
+    view = np.frombuffer(data, np.uint8)
+    try:
+        # Each text is copied first, since another thread may write to it while Python decodes it.
+        return [view[start:end].tobytes().decode() for start, end in pairwise(held.tolist())]
+    except UnicodeDecodeError:
+        _glue.check(lib.FT_BAD_TEXT)
+        raise

@@ -1,16 +1,10 @@
 """The optional path that merges on a GPU. Importing it imports torch and Triton."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import torch
 
-from vllm_fasttok.gpu.encoder import Encoder, encoder_for
-
-if TYPE_CHECKING:
-    from vllm_fasttok.core.tokenizer import Tokenizer
+from vllm_fasttok.gpu.encoder import Encoder, Tokenizer, encoder_for
 
 __all__ = ["Encoder", "encode_tensors", "encoder_for"]
 
@@ -18,5 +12,10 @@ __all__ = ["Encoder", "encode_tensors", "encoder_for"]
 def encode_tensors(
     tokenizer: Tokenizer, texts: Sequence[str], add_special_tokens: bool = True, device: str = "cuda"
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The flat int32 ids and the int64 offsets of the rows, left on the device for the current stream."""
+    """The flat int32 ids and the int64 offsets of the rows, left on the device for the current stream.
+
+    >>> ids, offsets = encode_tensors(tokenizer, ["Hello, world", "Hello"])
+    >>> ids.tolist(), offsets.tolist()
+    ([15496, 11, 995, 15496], [0, 3, 4])
+    """
     return encoder_for(tokenizer, device).encode_tensors(texts, tokenizer.options(add_special_tokens))

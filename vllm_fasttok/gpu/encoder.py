@@ -6,7 +6,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,15 +15,13 @@ import triton
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.batch import Batch, hold_texts
+from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
 from vllm_fasttok.core.binding import ffi
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.core.threads import choose_threads
 from vllm_fasttok.gpu.lanes import INTERPRETED_SIZES, Pool, Sink, Sizes
 from vllm_fasttok.gpu.tables import lone_tokens, merge_table, upload_tables
-
-if TYPE_CHECKING:
-    from vllm_fasttok.core.tokenizer import Tokenizer
 
 _PROBES = (
     "",
@@ -34,8 +32,21 @@ _PROBES = (
 _INTERPRETED = triton.knobs.runtime.interpret  # as it was when the kernels were defined
 
 
+class Tokenizer(Protocol):
+    """What this package needs of the lean API's Tokenizer, which imports it."""
+
+    engine: Engine | None
+
+    def describe(self) -> str: ...
+
+    def options(self, add_special_tokens: bool) -> Options: ...
+
+
 class Encoder:
-    """Of the options it reads only the two on special tokens. Any thread may use it."""
+    """One pipeline on one device, from `encoder_for`. Any thread may use it.
+
+    Of the options it reads only `add_special_tokens` and `split_special_tokens`.
+    """
 
     def __init__(self, engine: Engine, pool: Pool) -> None:
         self._model, self._pool = engine.model, pool
@@ -50,14 +61,17 @@ class Encoder:
     # The texts are read in place, so each call holds on to them until it ends.
 
     def encode_batch(self, texts: Sequence[str], options: Options) -> Batch:
+        """Engine.encode_batch, without pairs."""
         held = hold_texts(texts)
         return self._to_host(_glue.read_texts(held), options)
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
+        """Engine.encode_utf8."""
         held = np.frombuffer(data, np.uint8)
-        return self._to_host(_glue.read_slices(held, np.ascontiguousarray(offsets, np.int64)), options)
+        return self._to_host(_glue.read_slices(held, hold_offsets(offsets)), options)
 
     def encode_tensors(self, texts: Sequence[str], options: Options) -> tuple[torch.Tensor, torch.Tensor]:
+        """The flat int32 ids and the int64 offsets of the rows, left on the device."""
         held = hold_texts(texts)
         return self._to_device(_glue.read_texts(held), options)
 
@@ -96,6 +110,7 @@ class Encoder:
         rows = ffi.from_buffer("ft_text[]", texts)
         flags = bool(options.add_special_tokens), bool(options.split_special_tokens)
         batch = ffi.new("ft_export *", [rows, len(rows), *flags])
+        choose_threads()
         self._pool.run(self._model, self._tables, batch, sink, self.words)
 
     def _probe(self, engine: Engine, words: list[str]) -> None:
@@ -117,7 +132,11 @@ _encoders: WeakKeyDictionary[Engine, dict[torch.device, Encoder]] = WeakKeyDicti
 
 
 def encoder_for(tokenizer: Tokenizer, device: str = "cuda") -> Encoder:
-    """The first call for a pipeline uploads its tables, compiles the kernels and runs the probe."""
+    """The tokenizer's encoder on "cuda" or "cuda:N".
+
+    The first call for a pipeline uploads its tables, compiles the kernels and runs the probe. Raises
+    ValueError unless the pipeline is native byte-level BPE, and RuntimeError if the device cannot be used.
+    """
     engine = tokenizer.engine
     if engine is None or not merge_table(engine.model):
         raise ValueError(f"the GPU merges only byte-level BPE, and this tokenizer is {tokenizer.describe()}")

@@ -1,7 +1,7 @@
 """A device's fixed buffers, and the flow of rounds through them.
 
-There are two lanes, each with its own stream. While one copies and merges a round, the core splits the next
-round into the other's pinned memory.
+A round is the text that the core splits in one go. A lane is a set of buffers with its own stream, and there
+are two. While one copies and merges a round, the core splits the next round into the other's pinned memory.
 """
 
 import threading
@@ -22,10 +22,12 @@ from vllm_fasttok.gpu.ordering import gather_ids, queue_words
 
 
 class Sizes(NamedTuple):
+    """How large the buffers and the kernels' blocks are."""
+
     round_units: int = 2 << 20  # characters, or bytes of UTF-8
-    area: int = 1 << lib.FT_OFFSET_BITS
+    area: int = 1 << lib.FT_OFFSET_BITS  # bytes for the words of a round
     items: int = 1 << 20  # a round with more goes through its lane in slices
-    tile: int = 512
+    tile: int = 512  # the items of one ordering program
     cells: int = 512  # of a merging program, which is one warp
     programs: int = 4096  # the most for one queue
 
@@ -38,6 +40,8 @@ Sink = Callable[[torch.Tensor, torch.Tensor], None]
 
 
 class Lane:
+    """The buffers and the stream for one round at a time."""
+
     def __init__(self, device: torch.device, sizes: Sizes) -> None:
         def on_device(size: int, dtype: torch.dtype = torch.int32) -> torch.Tensor:
             return torch.empty(size, dtype=dtype, device=device)
@@ -47,8 +51,9 @@ class Lane:
 
         self._sizes = sizes
         self._runtime = torch.get_device_module(device)
-        with self._runtime.stream(stream := _new_stream(device)):
-            self.stream, self.idle = stream, self._runtime.Event()
+        self.stream = _new_stream(device)
+        with self._runtime.stream(self.stream):
+            self.idle = self._runtime.Event()
             self._input = on_device(HEADER_SIZE + sizes.items)
             self.buffers = Buffers(
                 area=on_device(sizes.area, torch.uint8),
@@ -135,7 +140,8 @@ class Pool:
 
         lanes = cycle(self._lanes)
         while batch.next.row < batch.text_count:
-            wait_for(lane := next(lanes))
+            lane = next(lanes)
+            wait_for(lane)
             check(lib.ft_export_words(model, batch, self._sizes.round_units, lane.area, self._sizes.area))
             items = np.frombuffer(ffi.buffer(batch.items.data, 4 * batch.item_count), np.int32)
             for start in range(0, len(items), self._sizes.items):

@@ -15,8 +15,8 @@ ROW_END = tl.constexpr(lib.FT_ROW_END)
 QUEUES = tl.constexpr(3)
 WIDEST = tl.constexpr(lib.FT_LONGEST_ITEM + 1)
 
-# The header starts with the size of each queue. These places follow.
-ITEM_COUNT, ID_COUNT, ROW_COUNT = (tl.constexpr(QUEUES.value + place) for place in range(3))
+# The header starts with the size of each queue. These counts follow.
+ITEM_COUNT, ID_COUNT, ROW_COUNT = (tl.constexpr(QUEUES.value + index) for index in range(3))
 HEADER_SIZE = 16  # keeps the items after it aligned
 
 
@@ -45,7 +45,7 @@ class Tables(NamedTuple):
     ids: torch.Tensor  # by symbol
 
     # The tokens that only a whole word gives: open addressing, compared by their bytes.
-    lone_weights: torch.Tensor  # a word's hash is the sum of (byte + 1) * weight over its places
+    lone_weights: torch.Tensor  # a word's hash is the sum of (byte + 1) * weight over its bytes
     lone_slots: torch.Tensor  # an item that points into lone_area, or 0
     lone_symbols: torch.Tensor  # by slot; they follow the model's own
     lone_area: torch.Tensor

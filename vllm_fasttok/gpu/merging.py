@@ -1,8 +1,9 @@
 """The kernel that merges words, in stock's order: the lowest merged symbol first, the leftmost among equals.
 
-A program holds a block of words, one to a column, and makes one merge in each in a round. A cell is
-its place shifted left over its symbol, or -1 once it is merged away, so a neighbour is one reduction away.
-A place's offer is its merge with the next live cell, shifted left over the place, as in lockstep.h.
+A program holds a block of words, one to a column, and makes one merge in each in a round. A column has a
+cell for each byte: position << SYMBOL_BITS | symbol, or -1 once it is merged away, so a neighbour is one
+reduction away. A position's offer is its merge with the next live cell, times WIDEST, plus the position, as
+in the core's lockstep.h.
 """
 
 import triton
@@ -27,7 +28,7 @@ def _load(pointers: tl.tensor, wanted: tl.tensor) -> tl.tensor:
 def _find_pair(
     tables: Tables, pair_hash: tl.tuple, left: tl.tensor, right: tl.tensor, wanted: tl.tensor
 ) -> tl.tensor:
-    """ft_pair_find of the core's pairs.h, as an offer without its place."""
+    """ft_pair_find of the core's pairs.h, as an offer without its position."""
     multiplier, bucket_shift, slot_count = pair_hash
     key = (left & NO_SYMBOL).to(tl.uint64) << SYMBOL_BITS | (right & NO_SYMBOL).to(tl.uint64)
     hashed = key * multiplier
@@ -39,18 +40,20 @@ def _find_pair(
 
 
 @triton.jit
-def _find_lone_token(tables: Tables, spelled: tl.tensor, places: tl.tensor, length: tl.tensor) -> tl.tensor:
+def _find_lone_token(
+    tables: Tables, word_bytes: tl.tensor, positions: tl.tensor, length: tl.tensor
+) -> tl.tensor:
     """The symbol of the token that has just the word's bytes and that merges cannot reach, or 0."""
-    inside = places < length
+    inside = positions < length
     slot_mask = tl.load(tables.parameters + 3).to(tl.int32)
-    weighted = (spelled + 1) * tl.load(tables.lone_weights + places)
+    weighted = (word_bytes + 1) * tl.load(tables.lone_weights + positions)
     slot = tl.sum(tl.where(inside, weighted, 0), 0, keep_dims=True)
     symbol = tl.zeros_like(length)
     entry = _load(tables.lone_slots + (slot & slot_mask), length > 0)
     while tl.max(entry) > 0:
         alike = (entry > 0) & (entry >> OFFSET_BITS == length)
-        key = _load(tables.lone_area + (entry & OFFSET_MASK) + places, inside & alike)
-        same = alike & (tl.max(tl.where(inside, key ^ spelled, 0), 0, keep_dims=True) == 0)
+        key = _load(tables.lone_area + (entry & OFFSET_MASK) + positions, inside & alike)
+        same = alike & (tl.max(tl.where(inside, key ^ word_bytes, 0), 0, keep_dims=True) == 0)
         symbol += _load(tables.lone_symbols + (slot & slot_mask), same)
         slot += 1
         entry = _load(tables.lone_slots + (slot & slot_mask), (entry > 0) & ~same)
@@ -61,26 +64,26 @@ def _find_lone_token(tables: Tables, spelled: tl.tensor, places: tl.tensor, leng
 def _merge_best(
     tables: Tables,
     pair_hash: tl.tuple,
-    places: tl.tensor,
+    positions: tl.tensor,
     cells: tl.tensor,
     offers: tl.tensor,
     best: tl.tensor,
 ) -> tl.tuple:
-    """One round. A merged symbol stays at the left place."""
+    """One round. A merged symbol stays at the left position."""
     merging = best < NO_OFFER
-    place, symbol = best % WIDEST, best // WIDEST
-    taken = tl.min(tl.where(cells >= (place + 1) << SYMBOL_BITS, cells, PAST_END), 0, keep_dims=True)
+    position, symbol = best % WIDEST, best // WIDEST
+    taken = tl.min(tl.where(cells >= (position + 1) << SYMBOL_BITS, cells, PAST_END), 0, keep_dims=True)
     after = tl.min(tl.where(cells > taken, cells, PAST_END), 0, keep_dims=True)
-    before = tl.max(tl.where(cells < place << SYMBOL_BITS, cells, -1), 0, keep_dims=True)
+    before = tl.max(tl.where(cells < position << SYMBOL_BITS, cells, -1), 0, keep_dims=True)
     left_offer = _find_pair(tables, pair_hash, before, symbol, merging & (before >= 0))
     right_offer = _find_pair(tables, pair_hash, symbol, after, merging & (after < PAST_END))
 
     # A word with no merge left must keep its cells. Its offers stay void by themselves.
-    here = places == tl.where(merging, place, -1)
-    gone = places == tl.where(merging, taken >> SYMBOL_BITS, -1)
-    cells = tl.where(here, place << SYMBOL_BITS | symbol, tl.where(gone, -1, cells))
-    offers = tl.where(places == before >> SYMBOL_BITS, left_offer | before >> SYMBOL_BITS, offers)
-    return cells, tl.where(here, right_offer | place, tl.where(gone, NO_OFFER, offers))
+    here = positions == tl.where(merging, position, -1)
+    gone = positions == tl.where(merging, taken >> SYMBOL_BITS, -1)
+    cells = tl.where(here, position << SYMBOL_BITS | symbol, tl.where(gone, -1, cells))
+    offers = tl.where(positions == before >> SYMBOL_BITS, left_offer | before >> SYMBOL_BITS, offers)
+    return cells, tl.where(here, right_offer | position, tl.where(gone, NO_OFFER, offers))
 
 
 @triton.jit
@@ -94,22 +97,22 @@ def _merge_block(
 ) -> tl.tensor:
     """Merges the words of a row of items, writes their ids, and returns how many each has."""
     offset, length = item & OFFSET_MASK, item >> OFFSET_BITS
-    places = tl.arange(0, WIDTH)[:, None]
-    inside, paired = places < length, places + 1 < length
-    spelled = _load(buffers.area + offset + places, inside).to(tl.int32)
-    following = _load(buffers.area + offset + places + 1, paired).to(tl.int32)
-    symbols = _load(tables.byte_symbols + spelled + tl.where(paired, 0, 256), inside)
-    next_symbols = _load(tables.byte_symbols + following + tl.where(places + 2 < length, 0, 256), paired)
+    positions = tl.arange(0, WIDTH)[:, None]
+    inside, paired = positions < length, positions + 1 < length
+    word_bytes = _load(buffers.area + offset + positions, inside).to(tl.int32)
+    following = _load(buffers.area + offset + positions + 1, paired).to(tl.int32)
+    symbols = _load(tables.byte_symbols + word_bytes + tl.where(paired, 0, 256), inside)
+    next_symbols = _load(tables.byte_symbols + following + tl.where(positions + 2 < length, 0, 256), paired)
     if HAS_LONE:
-        lone = _find_lone_token(tables, spelled, places, length)
+        lone = _find_lone_token(tables, word_bytes, positions, length)
         symbols = tl.where(lone > 0, lone, symbols)
-        inside, paired = inside & ((lone == 0) | (places == 0)), paired & (lone == 0)
-    cells = tl.where(inside, places << SYMBOL_BITS | symbols, -1)
-    offers = _find_pair(tables, pair_hash, symbols, next_symbols, paired) | places
+        inside, paired = inside & ((lone == 0) | (positions == 0)), paired & (lone == 0)
+    cells = tl.where(inside, positions << SYMBOL_BITS | symbols, -1)
+    offers = _find_pair(tables, pair_hash, symbols, next_symbols, paired) | positions
 
     best = tl.min(offers, 0, keep_dims=True)
     while tl.min(best) < NO_OFFER:
-        cells, offers = _merge_best(tables, pair_hash, places, cells, offers, best)
+        cells, offers = _merge_best(tables, pair_hash, positions, cells, offers, best)
         best = tl.min(offers, 0, keep_dims=True)
 
     live = cells >= 0

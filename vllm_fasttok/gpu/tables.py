@@ -1,4 +1,7 @@
-"""Copies a model's merge table to the device, and builds the table of its lone tokens."""
+"""Copies a model's merge table to the device, and builds the table of its lone tokens.
+
+A lone token is one that a whole word gives under `ignore_merges`, though no merges lead to it.
+"""
 
 from typing import Any
 
@@ -30,6 +33,7 @@ def lone_tokens(model: Any) -> dict[bytes, int]:
 
 
 def upload_tables(table: Any, lone: dict[bytes, int], device: torch.device) -> Tables:
+    """Copies the results of `merge_table` and `lone_tokens` to the device."""
     lone_slots, lone_symbols = _hash_words(list(lone), table.symbol_count)
     parameters = [table.multiplier, table.bucket_shift, table.slot_count, len(lone_slots) - 1]
     pilots = _array(table.pilots, 1 << (64 - table.bucket_shift), np.uint32)

@@ -4,8 +4,9 @@
 
 #include "base/threads.h"
 #include "decode/steps.h"
+#include "fasttok.h"
 
-enum { MAX_PARTS = 64, MIN_PART_IDS = 1 << 15 };
+enum { MAX_PARTS = 64, MIN_PART_IDS = FT_LEAST_SPREAD_IDS / 2 };
 
 typedef struct {
     size_t first_row, end_row;
@@ -38,7 +39,7 @@ static ft_status decode_part(batch *job, part *part, ft_decode_scratch *scratch)
 static void decode_parts(void *context) {
     batch *job = context;
     ft_decode_scratch scratch = {0};
-    for (size_t i; (i = job->next_part++) < job->part_count;) {
+    for (size_t i = job->next_part++; i < job->part_count; i = job->next_part++) {
         part own = job->parts[i]; // neighbours share cache lines
         own.status = decode_part(job, &own, &scratch);
         job->parts[i] = own;
@@ -56,6 +57,7 @@ static void divide(batch *job, size_t rows) {
         while (row < rows && job->offsets[row + 1] <= end) row++;
         job->parts[i].end_row = row;
     }
+    assert(row == rows);
 }
 
 static ft_status join_parts(batch *job) {

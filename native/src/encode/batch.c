@@ -5,15 +5,13 @@
 #include "base/threads.h"
 #include "encode/call.h"
 
-enum { ROW_OVERHEAD_UNITS = 64 };
-
 typedef struct {
     const ft_row *rows;
     int64_t *ends;
 } batch;
 
 static size_t weight(const ft_row *row) {
-    return row->first.length + row->second.length + ROW_OVERHEAD_UNITS;
+    return row->first.length + row->second.length + FT_ROW_OVERHEAD;
 }
 
 static ft_status encode_rows(ft_call *call, const ft_task *task, const void *job, ft_tokens *out) {

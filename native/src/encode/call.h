@@ -58,7 +58,7 @@ ft_status ft_reserve_tokens(ft_tokens *tokens, size_t added, const ft_options *o
 // ---- Threads
 
 // Jobs of fewer units than two tasks stay on the calling thread.
-enum { FT_TASK_UNITS = 32 * FT_SCALE };
+enum { FT_TASK_UNITS = FT_LEAST_SPREAD_UNITS / 2 / 1024 * FT_SCALE };
 
 typedef struct {
     size_t start, end;     // of its rows or units
