@@ -1,7 +1,8 @@
 """Tokenizers that earlier releases pickled, of every kind that pickles.
 
-Each is a BPE with the one merge "a" + "b", and the special token "<s>". Those over tiktoken have all 256 bytes
-as tokens too, and those on stock have a normalizer that turns "acc" into "ab". tests/vllm opens the served one.
+Each is a BPE with the one merge "a" + "b", and the special token "<s>". Those over tiktoken have all 256
+bytes as tokens too, and those on stock have a normalizer that turns "acc" into "ab". tests/vllm opens the
+served one.
 """
 
 import pickle

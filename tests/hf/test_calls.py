@@ -10,7 +10,8 @@ from transformers import BatchEncoding
 
 from tests.hf.support import TEXT, alignment, both, natively, outcome, plain
 from vllm_fasttok.core.engine import statistics
-from vllm_fasttok.hf import fallbacks, reusing
+from vllm_fasttok.core.scope import Scope, within
+from vllm_fasttok.hf import fallbacks
 
 
 @pytest.fixture(scope="module")
@@ -158,11 +159,34 @@ def test_reuse_is_scoped_and_salted():
         return statistics()["reused_bytes"] - before
 
     assert [reused_bytes(), reused_bytes()] == [0, 0]
-    with reusing("first tenant"):
+    with within(Scope("first tenant", reuse=True)):
         assert reused_bytes() == 0
         assert reused_bytes() > 0
-    with reusing("second tenant"):
+    with within(Scope("second tenant", reuse=True)):
         assert reused_bytes() == 0
-    with reusing("first tenant", enabled=False):
+    with within(Scope("first tenant")):
         assert reused_bytes() == 0
     assert reused_bytes() == 0
+
+
+@pytest.mark.parametrize("texts", [TEXT, [TEXT, "Short"]])
+def test_tensors_own_their_memory(texts):
+    stock, fast = both("bert-uncased")
+    options = {"padding": True, "return_offsets_mapping": True, "return_length": True}
+    with natively():
+        tensors, arrays = (fast(texts, **options, return_tensors=kind) for kind in ("pt", "np"))
+    for name, expected in stock(texts, **options, return_tensors="pt").items():
+        assert tensors[name].resize_(5000)[: expected.numel()].tolist() == expected.flatten().tolist()
+        assert arrays[name].flags.owndata
+
+
+def test_encodings_are_one_real_list():
+    stock, fast = both("bert-uncased")
+    with natively():
+        batch = fast([TEXT, "Short"])
+    assert type(batch.encodings) is list and batch.encodings is batch.encodings
+    assert [encoding.tokens for encoding in batch.encodings] == [
+        encoding.tokens for encoding in stock([TEXT, "Short"]).encodings
+    ]
+    batch.encodings.reverse()
+    assert batch.tokens(0) == stock("Short").tokens()

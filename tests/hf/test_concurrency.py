@@ -6,9 +6,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tokenizers import Tokenizer, models, pre_tokenizers
+from transformers import TokenizersBackend
 
 from tests.hf.support import TEXT, alignment, both, natively, plain
-from vllm_fasttok.hf import engine_of
+from vllm_fasttok.hf import accelerate, engine_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -61,6 +63,23 @@ def test_sixteen_threads_while_one_adds_tokens(eager_switching, handed_out):
             job.result()
     with natively():
         fast(TEXT)
+
+
+@pytest.mark.parametrize("kind", [models.WordPiece, models.WordLevel])
+def test_checking_for_edits_does_not_disturb_a_thread_that_uses_the_backend(kind):
+    backend = Tokenizer(kind({"[UNK]": 0, "a": 1, "##a": 2}, unk_token="[UNK]"))
+    backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    fast = accelerate(TokenizersBackend(tokenizer_object=backend))
+    handle, texts = fast.backend_tokenizer, ["a" * 101] * 2000  # one letter more than WordPiece takes
+
+    def encode_on_the_backend():
+        return {tuple(row.ids) for _ in range(20) for row in handle.encode_batch(texts)}
+
+    with ThreadPoolExecutor(1) as pool, natively():
+        job = pool.submit(encode_on_the_backend)
+        while fast.encode("a") == [1] and not job.done():
+            pass
+    assert job.result() == {(0,)}
 
 
 def encode_both_ways(tokenizer, results):

@@ -7,7 +7,8 @@ import pytest
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from tests.hf.support import TEXT, both, natively
-from vllm_fasttok.hf import accelerate, describe, engine_of, fallbacks, snapshot
+from vllm_fasttok.hf import accelerate, describe, engine_of, fallbacks
+from vllm_fasttok.hf.tracking import snapshot
 
 PROBE = f"{TEXT} zebrafish Zebrafish hello"
 

@@ -1,10 +1,9 @@
-"""transformers' tokenizers on the core. Whatever the core cannot do, stock does."""
+"""transformers' tokenizers on the core. Whatever the core cannot do, stock (the unchanged tokenizer) does."""
 
 from vllm_fasttok.hf.auto import AutoTokenizer
-from vllm_fasttok.hf.inspection import describe, engine_of, plain_decoder, plain_encoder
 from vllm_fasttok.hf.loading import accelerate, accelerate_in_place
-from vllm_fasttok.hf.plan import reusing
 from vllm_fasttok.hf.report import fallbacks
+from vllm_fasttok.hf.status import describe, engine_of, plain_decoder, plain_encoder
 
 __all__ = [
     "AutoTokenizer",
@@ -15,5 +14,4 @@ __all__ = [
     "fallbacks",
     "plain_decoder",
     "plain_encoder",
-    "reusing",
 ]

@@ -12,10 +12,10 @@ from typing import Any
 
 from transformers import TokenizersBackend
 
-from vllm_fasttok.hf.decoding import NativeDecoding
-from vllm_fasttok.hf.encoding import NativeEncoding
-from vllm_fasttok.hf.kimi import NativeKimi
-from vllm_fasttok.hf.pipeline import pipeline_of
+from vllm_fasttok.hf.calls.decoding import NativeDecoding
+from vllm_fasttok.hf.calls.encoding import NativeEncoding
+from vllm_fasttok.hf.tiktoken.kimi import NativeKimi
+from vllm_fasttok.hf.tracking.tracker import tracker_of
 
 
 class Serialized:
@@ -23,11 +23,11 @@ class Serialized:
 
     @wraps(TokenizersBackend.__call__)
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with pipeline_of(self).lock:
+        with tracker_of(self).lock:
             return super().__call__(*args, **kwargs)  # type: ignore[misc]
 
     def _encode_plus(self, *args: Any, **kwargs: Any) -> Any:
-        with pipeline_of(self).lock:
+        with tracker_of(self).lock:
             return super()._encode_plus(*args, **kwargs)  # type: ignore[misc]
 
 
@@ -39,6 +39,7 @@ _classes: weakref.WeakValueDictionary[type, type] = weakref.WeakValueDictionary(
 
 
 def accelerated_class(stock: type, outer: type) -> type:
+    """The subclass of a tokenizer class that runs on the core, made once."""
     if (known := _classes.get(stock)) is not None:
         return known
     namespace: dict[str, Any] = {
@@ -61,6 +62,7 @@ def accelerated_class(stock: type, outer: type) -> type:
 
 
 def overridden(stock: type, *names: str) -> list[str]:
+    """Those of the methods for which the class has its own version."""
     return [
         name for name in names if getattr(stock, name, None) is not getattr(TokenizersBackend, name, None)
     ]

@@ -41,6 +41,7 @@ def stock_recipe(kind: Any, state: dict[str, Any]) -> Any:
 
 
 def rebuild(recipe: Any) -> Any:
+    """The tokenizer that a result of `stock_recipe` stands for."""
     return recipe.wrap(rebuild(recipe.inner), *recipe.others) if isinstance(recipe, _Wrapped) else recipe
 
 

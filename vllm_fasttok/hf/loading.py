@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 import tokenizers
 
 from vllm_fasttok.core.errors import Unsupported
-from vllm_fasttok.hf.backend import backend_of, copy_backend
 from vllm_fasttok.hf.classes import Native, accelerated_class
 from vllm_fasttok.hf.copying import copy_tokenizer, rebuild, stock_recipe
-from vllm_fasttok.hf.kimi import is_like_kimi
-from vllm_fasttok.hf.pipeline import EVERYTHING, attach_pipeline, pipeline_of
 from vllm_fasttok.hf.probe import find_difference
 from vllm_fasttok.hf.report import log_stock
 from vllm_fasttok.hf.tiktoken import FastEncoding
+from vllm_fasttok.hf.tiktoken.kimi import is_like_kimi
+from vllm_fasttok.hf.tracking.backend import backend_of, copy_backend
+from vllm_fasttok.hf.tracking.tracker import EVERYTHING, attach_tracker, tracker_of
 
 T = TypeVar("T")
 
@@ -31,6 +31,10 @@ def accelerate(tokenizer: T) -> T:
     """An accelerated copy, whose edits do not reach the argument.
 
     A tokenizer that is accelerated already, or that cannot be, is returned as it is.
+
+    >>> fast = accelerate(transformers.AutoTokenizer.from_pretrained("openai-community/gpt2"))
+    >>> fast.encode("Hello, world")
+    [15496, 11, 995]
     """
     if isinstance(tokenizer, Outer) or not _hosts_are_as_known():
         return tokenizer
@@ -64,12 +68,12 @@ def _convert(tokenizer: T) -> T:
         state["model"] = FastEncoding.of(state["model"])
     else:
         try:
-            pipeline = attach_pipeline(backend_of(tokenizer))
+            tracker = attach_tracker(backend_of(tokenizer))
         except Unsupported as error:
             log_stock(str(error))
             return tokenizer
-        if sum(isinstance(value, _HANDLES) for value in state.values()) > 1:
-            pipeline.watch(EVERYTHING)
+        if sum(isinstance(value, _HANDLES) for value in state.values()) > 1:  # the class keeps a handle
+            tracker.watch(EVERYTHING)
     tokenizer.__class__ = accelerated_class(type(tokenizer), Outer)
     return tokenizer
 
@@ -86,7 +90,7 @@ class Outer:
 
     def __reduce__(self) -> Any:
         if isinstance(self, Native):
-            pipeline_of(self).apply_settings()
+            tracker_of(self).apply_settings()
         return _restore, (stock_recipe(self._stock_class, vars(self)),)
 
 

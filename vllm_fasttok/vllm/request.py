@@ -11,7 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from vllm_fasttok.hf import reusing
+from vllm_fasttok.core.scope import Scope, within
 
 ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
 
@@ -61,7 +61,7 @@ current: ContextVar[Request] = ContextVar("fasttok_request", default=UNKNOWN)
 def serving(request: Request) -> Iterator[Request]:
     token = current.set(request)
     try:
-        with reusing(request.cache_salt, enabled=request.reuse):
+        with within(Scope(request.cache_salt, request.reuse)):
             yield request
     finally:
         current.reset(token)

@@ -6,7 +6,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
-from vllm_fasttok.hf.pipeline import EVERYTHING, NOTHING, TEMPLATE, attach_pipeline, pipeline_of
+from vllm_fasttok.hf.tracking.tracker import EVERYTHING, NOTHING, TEMPLATE, attach_tracker, tracker_of
 
 _STOCK = TokenizersBackend.__module__
 
@@ -45,6 +45,7 @@ _KNOWN_CALLERS = {
 
 
 def _take(self: Any) -> Tokenizer | None:
+    """The getter of the backend. It looks at its caller's frame to see who asks."""
     backend = self.__dict__.get("_tokenizer")
     if backend is not None:  # it is, early in __init__
         caller = sys._getframe(1)
@@ -57,29 +58,29 @@ def _take(self: Any) -> Tokenizer | None:
 def _replace(self: Any, backend: Any) -> None:
     self.__dict__["_tokenizer"] = backend
     if isinstance(backend, Tokenizer):
-        attach_pipeline(backend).watch(EVERYTHING)
+        attach_tracker(backend).watch(EVERYTHING)
     else:
         self.__class__ = self._stock_class
 
 
 class WatchedBackend(TokenizersBackend):
-    """The instance's state stays exactly stock's: the pipeline hangs on the backend."""
+    """The instance's state stays exactly stock's: the tracker hangs on the backend."""
 
     _tokenizer = property(_take, _replace)
     backend_tokenizer = property(_take, doc=TokenizersBackend.backend_tokenizer.__doc__)
 
     def set_truncation_and_padding(self, *args: Any, **kwargs: Any) -> None:
-        pipeline = pipeline_of(self)
-        with pipeline.lock:
-            pipeline.apply_settings()
+        tracker = tracker_of(self)
+        with tracker.lock:
+            tracker.apply_settings()
             super().set_truncation_and_padding(*args, **kwargs)
 
     def _save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
-        pipeline = pipeline_of(self)
-        with pipeline.lock:
-            pipeline.apply_settings()
+        tracker = tracker_of(self)
+        with tracker.lock:
+            tracker.apply_settings()
             return super()._save_pretrained(*args, **kwargs)
 
     def train_new_from_iterator(self, *args: Any, **kwargs: Any) -> Any:
-        pipeline_of(self).apply_settings()
+        tracker_of(self).apply_settings()
         return super().train_new_from_iterator(*args, **kwargs)

@@ -24,6 +24,7 @@ _finders: WeakKeyDictionary[FastEncoding, tuple[dict[str, int], re.Pattern[str] 
 
 
 def is_like_kimi(tokenizer: Any) -> bool:
+    """Whether the class has the structure that NativeKimi relies on. Its name does not matter."""
     kind, model = type(tokenizer), getattr(tokenizer, "__dict__", {}).get("model")
     return (
         isinstance(tokenizer, PythonBackend)
@@ -67,8 +68,8 @@ class NativeKimi:
         if finder is None:
             return self.encode(text)
         ids, special = [], self.all_special_tokens
-        for place, piece in enumerate(finder.split(text)):
-            if place % 2:
+        for index, piece in enumerate(finder.split(text)):
+            if index % 2:  # split() gives text and tokens in turn
                 ids.append(self._added_tokens_encoder[piece])
                 token = self._added_tokens_decoder[ids[-1]]
                 if token.lstrip or token.rstrip or token.single_word:

@@ -1,8 +1,9 @@
 """Keeps an engine in step with a stock backend that anyone may edit.
 
-The backend stays a genuine tokenizers.Tokenizer, which tells no one of edits. Its editing methods are
-shadowed on the instance. Its stages can be replaced, or changed through handles that cannot be counted, so
-nothing is checked until the backend has been handed out, and from then on they are compared on every call.
+The backend stays a genuine tokenizers.Tokenizer, which tells no one of edits. They are noticed in two ways.
+Its editing methods, such as add_tokens, are shadowed on the instance. Its stages can also be replaced, or
+changed through a handle such as `backend.normalizer`, and handles cannot be counted. So once the backend has
+been handed out (see handles.py) the stages are compared on every call; until then nothing is checked.
 """
 
 import os
@@ -16,7 +17,8 @@ from tokenizers import Tokenizer
 
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
-from vllm_fasttok.hf.backend import (
+from vllm_fasttok.hf.report import log_stock
+from vllm_fasttok.hf.tracking.backend import (
     STAGES,
     Settings,
     Stages,
@@ -25,20 +27,19 @@ from vllm_fasttok.hf.backend import (
     read_stages,
     stage_json,
 )
-from vllm_fasttok.hf.report import log_stock
-from vllm_fasttok.hf.snapshot import Snapshot
+from vllm_fasttok.hf.tracking.snapshot import Snapshot
 
-# What may have changed unseen.
+# What may have changed unseen. TEMPLATE is the post-processor, which adds the special tokens.
 NOTHING, TEMPLATE, EVERYTHING = range(3)
 
 _KEPT_SNAPSHOTS = 4  # translation models switch between a few templates on every call
-_EAGER_COMPILES = 8
+_EAGER_COMPILES = 8  # that many are made as soon as they are needed
 _REST_PER_COMPILE = 10  # after those, compiling takes at most a tenth of the time
 _CHECKED_BYTES_PER_CHARACTER = 512  # serialising this many bytes costs what stock spends on one character
 _TEMPLATE_STAGE = STAGES.index("post_processor")
 
 
-class Pipeline:
+class EditTracker:
     """Lives on its backend, so that shallow copies of a tokenizer share it."""
 
     def __init__(self, backend: Tokenizer) -> None:
@@ -46,7 +47,7 @@ class Pipeline:
         self.watched = NOTHING
         # The answer of current() for as long as it needs no check, with False for "on stock".
         self.settled: Snapshot | Literal[False] | None = None
-        self.unapplied: Settings | None = None
+        self.unapplied: Settings | None = None  # the last native call's, not yet set on the backend
         self.why_stock = ""
         self._backend: Any = weakref.ref(backend)
         self._model: Any = None
@@ -61,7 +62,7 @@ class Pipeline:
             setattr(backend, name, _Edit(self, name, keeps_model=True))
         for name in ("train", "train_from_iterator", "__setstate__"):
             setattr(backend, name, _Edit(self, name, keeps_model=False))
-        _pipelines.add(self)
+        _trackers.add(self)
 
     def watch(self, level: int) -> None:
         """Call before handing the backend out."""
@@ -78,13 +79,17 @@ class Pipeline:
                 settings.apply(self._backend())
 
     def is_cheaper_on_stock(self, characters: int) -> bool:
-        """Comparing a SentencePiece character map takes half a millisecond."""
+        """Whether the check for edits would cost more than stock's call: comparing a SentencePiece character
+        map takes half a millisecond."""
         if self.watched < EVERYTHING or not self._stages:
             return False
         return characters < len(self._stages[0]) // _CHECKED_BYTES_PER_CHARACTER - 8
 
     def current(self, insist: bool = False) -> Snapshot | None:
-        """The snapshot of the backend as it is now, or None with `why_stock` set."""
+        """The snapshot of the backend as it is now, or None with `why_stock` set.
+
+        With `insist` it is compiled even if the last compiles were too recent.
+        """
         with self.lock:
             try:
                 self._notice_edits()
@@ -121,7 +126,7 @@ class Pipeline:
             self._model, self._options = model, options
         if stages != self._stages:
             self._outcome = None
-            if stages[:1] != self._stages[:1]:  # added tokens are spelled through the normalizer
+            if stages[:1] != self._stages[:1]:  # added tokens are sought in their normalized form
                 self._added = None
             self._stages = stages
         if self._added is None:
@@ -148,33 +153,35 @@ class Pipeline:
 class _Edit:
     """Stands in for one of the backend's editing methods."""
 
-    def __init__(self, pipeline: Pipeline, method: str, keeps_model: bool) -> None:
-        self._pipeline, self._method, self._keeps_model = pipeline, method, keeps_model
+    def __init__(self, tracker: EditTracker, method: str, keeps_model: bool) -> None:
+        self._tracker, self._method, self._keeps_model = tracker, method, keeps_model
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._pipeline.edit(self._method, self._keeps_model, args, kwargs)
+        return self._tracker.edit(self._method, self._keeps_model, args, kwargs)
 
 
-def attach_pipeline(backend: Any) -> Pipeline:
+def attach_tracker(backend: Any) -> EditTracker:
+    """The backend's tracker, made if it has none."""
     if "_fasttok" not in vars(backend):
-        backend._fasttok = Pipeline(backend)
+        backend._fasttok = EditTracker(backend)
     return backend._fasttok
 
 
-def pipeline_of(tokenizer: Any) -> Pipeline:
+def tracker_of(tokenizer: Any) -> EditTracker:
+    """Reads past the `_tokenizer` property, which would count as handing the backend out."""
     return tokenizer.__dict__["_tokenizer"]._fasttok
 
 
 # A fork waits for calls on stock to end: the child would inherit their locks, Rust's too, held for good.
-_pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+_trackers: weakref.WeakSet[EditTracker] = weakref.WeakSet()
 _forking = threading.local()
 
 
 def _lock_all() -> None:
     _forking.held = []
-    for pipeline in sorted(_pipelines.copy(), key=id):
-        pipeline.lock.acquire()
-        _forking.held.append(pipeline.lock)
+    for tracker in sorted(_trackers.copy(), key=id):
+        tracker.lock.acquire()
+        _forking.held.append(tracker.lock)
 
 
 def _unlock_all() -> None:

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tokenizers import Encoding
+from transformers import BatchEncoding
 
-from vllm_fasttok.hf.pipeline import Pipeline
-from vllm_fasttok.hf.plan import Plan
+from vllm_fasttok.hf.calls.plan import Plan
 from vllm_fasttok.hf.report import count_fallback
-from vllm_fasttok.hf.snapshot import Snapshot
+from vllm_fasttok.hf.tracking.snapshot import Snapshot
+from vllm_fasttok.hf.tracking.tracker import EditTracker
 
-Call = tuple[Pipeline, Snapshot, Plan, Sequence[str], Sequence[str] | None]
+Call = tuple[EditTracker, Snapshot, Plan, Sequence[str], Sequence[str] | None]
 
 
 class LazyEncodings(UserList[Encoding]):
@@ -28,10 +29,10 @@ class LazyEncodings(UserList[Encoding]):
     def __getattr__(self, name: str) -> Any:
         if name != "data":
             raise AttributeError(name)
-        pipeline, snapshot, plan, texts, pairs = self._call
+        tracker, snapshot, plan, texts, pairs = self._call
         inputs = texts if pairs is None else list(zip(texts, pairs, strict=True))
         count_fallback("encodings")
-        with pipeline.lock:
+        with tracker.lock:
             self.data = snapshot.stock_encodings(inputs, plan.settings, plan.options.add_special_tokens)
         return self.data
 
@@ -40,3 +41,14 @@ class LazyEncodings(UserList[Encoding]):
 
     def __reduce__(self) -> Any:
         return list, (self.data,)
+
+
+def _encodings_as_list(batch: Any) -> Any:
+    encodings = _stock_encodings.fget(batch)
+    return encodings.data if type(encodings) is LazyEncodings else encodings
+
+
+# Results must be of stock's very class, and `encodings` a real list, so that property is wrapped in the
+# class. For a batch that stock made, it gives what it gave before.
+_stock_encodings = vars(BatchEncoding)["encodings"]
+BatchEncoding.encodings = property(_encodings_as_list, doc=_stock_encodings.__doc__)  # type: ignore[method-assign, assignment]

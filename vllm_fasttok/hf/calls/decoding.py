@@ -8,10 +8,10 @@ from transformers import TokenizersBackend
 
 from vllm_fasttok.core.backends import has_own_decode
 from vllm_fasttok.core.errors import Declined
-from vllm_fasttok.hf.handles import WatchedBackend
-from vllm_fasttok.hf.pipeline import pipeline_of
 from vllm_fasttok.hf.report import count_fallback
-from vllm_fasttok.hf.snapshot import Snapshot
+from vllm_fasttok.hf.tracking.handles import WatchedBackend
+from vllm_fasttok.hf.tracking.snapshot import Snapshot
+from vllm_fasttok.hf.tracking.tracker import tracker_of
 
 _BAD_IDS = (Declined, TypeError, OverflowError, ValueError)
 
@@ -79,10 +79,10 @@ class NativeDecoding(WatchedBackend):
             return None
         if has_own_decode(self.__dict__["_tokenizer"]):
             return None
-        pipeline = pipeline_of(self)
-        snapshot = pipeline.settled
-        if snapshot is None and not pipeline.is_cheaper_on_stock(len(ids)):
-            snapshot = pipeline.current()
+        tracker = tracker_of(self)
+        snapshot = tracker.settled
+        if snapshot is None and not tracker.is_cheaper_on_stock(len(ids)):
+            snapshot = tracker.current()
         if not snapshot:
             return None
         result: Any

@@ -11,6 +11,7 @@ from tokenizers.models import BPE, Model, Unigram, WordLevel, WordPiece
 from transformers import TokenizersBackend
 
 from vllm_fasttok.core.backends import decode_wrapper, exact_unigram
+from vllm_fasttok.core.binding import ffi
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
 
@@ -54,37 +55,20 @@ def read_options(model: Model) -> tuple[Any, ...]:
     return _option_getters[type(model)](model)
 
 
-def is_same_model(known: Any, live: Any) -> bool:
-    """Whether two handles with equal options lead to one model.
+def is_same_model(known: Model, live: Model) -> bool:
+    """Whether two handles lead to one model. Nothing is written to it, since other threads may be using it.
 
-    tokenizers makes a new handle on each read, and comparing vocabularies takes a tenth of a second. So set
-    an option through one handle, look for it through the other, and put it back. The GIL is never given up in
-    between, as there is no call. For a stock call that runs without the GIL, dropout 0 is no dropout and
-    nbest_size means nothing without alpha; the others have no idle option, so the caller locks such calls
-    out.
+    tokenizers makes a new handle on each read, and comparing vocabularies takes a tenth of a second. But what
+    leads a handle to its model lies within the handle's own bytes, so equal bytes mean the same model. While
+    `known` lives, its model's address cannot pass to another. If two handles to one model ever differed, the
+    cost would be a compile.
     """
-    old: Any
-    if type(known) is BPE:
-        old = known.dropout
-        known.dropout = 0.0 if old is None else None
-        same = live.dropout != old
-        known.dropout = old
-    elif type(known) is Unigram:
-        old = known.nbest_size
-        known.nbest_size = 1 if old is None else None
-        same = live.nbest_size != old
-        known.nbest_size = old
-    elif type(known) is WordLevel:
-        old = known.unk_token
-        known.unk_token = old + "?"
-        same = live.unk_token != old
-        known.unk_token = old
-    else:
-        old = known.max_input_chars_per_word
-        known.max_input_chars_per_word = old ^ 1
-        same = live.max_input_chars_per_word != old
-        known.max_input_chars_per_word = old
-    return same
+    return type(known) is type(live) and _own_bytes(known) == _own_bytes(live)
+
+
+def _own_bytes(handle: Model) -> bytes:
+    """All that follows the header that every Python object has."""
+    return ffi.buffer(ffi.cast("char *", id(handle)), type(handle).__basicsize__)[object.__basicsize__ :]
 
 
 def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
@@ -119,7 +103,9 @@ def copy_backend(backend: Tokenizer) -> Tokenizer:
     """A copy that shares nothing and answers exactly alike, which copy.deepcopy's does not."""
     stages, model = read_stages(backend), backend.model
     twin = assemble(copy_model(model, read_options(model)), stages, read_added_tokens(backend))
-    twin.add_tokens([*backend.get_added_tokens_decoder().values()])  # any that are special by history alone
+    twin.add_tokens(
+        [*backend.get_added_tokens_decoder().values()]
+    )  # restores flags that were taken off later
     Settings(backend.truncation, backend.padding, backend.encode_special_tokens).apply(twin)
     if wrap := decode_wrapper(backend):
         wrap(twin)
@@ -136,14 +122,21 @@ class Settings(NamedTuple):
     def apply(self, backend: Tokenizer) -> None:
         truncation, padding, split_special_tokens = self
         if backend.truncation != truncation:
-            backend.enable_truncation(**truncation) if truncation else backend.no_truncation()
+            if truncation:
+                backend.enable_truncation(**truncation)
+            else:
+                backend.no_truncation()
         if backend.padding != padding:
-            backend.enable_padding(**padding) if padding else backend.no_padding()
+            if padding:
+                backend.enable_padding(**padding)
+            else:
+                backend.no_padding()
         if backend.encode_special_tokens != split_special_tokens:
             backend.encode_special_tokens = split_special_tokens
 
 
 def backend_of(tokenizer: Any) -> Tokenizer:
+    """The backend of a transformers tokenizer whose edits can be tracked, or Unsupported."""
     backend = vars(tokenizer).get("_tokenizer") if isinstance(tokenizer, TokenizersBackend) else None
     if not isinstance(backend, Tokenizer):
         raise Unsupported(f"{type(tokenizer).__name__} is not backed by the tokenizers library")

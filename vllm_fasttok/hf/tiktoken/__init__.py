@@ -1,12 +1,12 @@
-"""A stand-in for the tiktoken.Encoding inside a tokenizer."""
+"""Tokenizers that wrap tiktoken, such as Kimi's and Mistral's, get a stand-in for their tiktoken.Encoding."""
 
 from functools import cached_property
 from typing import Any
 
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.core.scope import in_scope
 from vllm_fasttok.core.tokenizer import Tokenizer
-from vllm_fasttok.hf.plan import in_scope
 from vllm_fasttok.hf.report import count_fallback
 
 _WITH_SPECIAL, _ORDINARY = Options(False), Options(False, split_special_tokens=True)

@@ -5,17 +5,17 @@ from typing import Any
 from vllm_fasttok.core.backends import has_own_decode
 from vllm_fasttok.core.engine import Engine
 from vllm_fasttok.core.errors import Unsupported
-from vllm_fasttok.hf.backend import backend_of
 from vllm_fasttok.hf.classes import Native, overridden
-from vllm_fasttok.hf.kimi import NativeKimi
-from vllm_fasttok.hf.pipeline import pipeline_of
+from vllm_fasttok.hf.tiktoken.kimi import NativeKimi
+from vllm_fasttok.hf.tracking.backend import backend_of
+from vllm_fasttok.hf.tracking.tracker import tracker_of
 
 
 def engine_of(tokenizer: Any) -> Engine | None:
     """The engine that serves the tokenizer as it is now, compiled if need be, or None if stock does."""
     if isinstance(tokenizer, NativeKimi):
         return tokenizer._compile()
-    snapshot = pipeline_of(tokenizer).current(insist=True) if isinstance(tokenizer, Native) else None
+    snapshot = tracker_of(tokenizer).current(insist=True) if isinstance(tokenizer, Native) else None
     return snapshot.engine if snapshot else None
 
 
@@ -29,7 +29,7 @@ def plain_encoder(tokenizer: Any) -> Engine | None:
 def plain_decoder(tokenizer: Any) -> Engine | None:
     """The engine, if the tokenizer's class and settings add nothing to its text."""
     if isinstance(tokenizer, Native) and tokenizer._has_plain_decode:
-        snapshot = pipeline_of(tokenizer).current(insist=True)
+        snapshot = tracker_of(tokenizer).current(insist=True)
         if snapshot and not (tokenizer._cleans_up(snapshot) or has_own_decode(vars(tokenizer)["_tokenizer"])):
             return snapshot.engine
     return None
@@ -44,7 +44,7 @@ def describe(tokenizer: Any) -> str:
         own = overridden(tokenizer._stock_class, "__call__", "_encode_plus", "_decode")
         return engine.describe() + (f"; its class has its own {', '.join(own)}" if own else "")
     if isinstance(tokenizer, Native):
-        return f"stock: {pipeline_of(tokenizer).why_stock}"
+        return f"stock: {tracker_of(tokenizer).why_stock}"
     try:
         backend_of(tokenizer)
     except Unsupported as error:

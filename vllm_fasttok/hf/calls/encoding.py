@@ -9,12 +9,14 @@ from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
 from vllm_fasttok.core.errors import Declined
-from vllm_fasttok.hf.columns import Columns, encode_columns, needs_arrays
-from vllm_fasttok.hf.handles import WatchedBackend
-from vllm_fasttok.hf.lazy import LazyEncodings
-from vllm_fasttok.hf.pipeline import EVERYTHING, Pipeline, pipeline_of
-from vllm_fasttok.hf.plan import in_scope, make_plan
+from vllm_fasttok.core.scope import in_scope
+from vllm_fasttok.hf.calls.building import Columns, encode_columns, needs_arrays
+from vllm_fasttok.hf.calls.columns import COLUMNS
+from vllm_fasttok.hf.calls.lazy_encodings import LazyEncodings
+from vllm_fasttok.hf.calls.plan import make_plan
 from vllm_fasttok.hf.report import count_fallback
+from vllm_fasttok.hf.tracking.handles import WatchedBackend
+from vllm_fasttok.hf.tracking.tracker import EVERYTHING, EditTracker, tracker_of
 
 _NO_PADDING = PaddingStrategy.DO_NOT_PAD
 _NO_TRUNCATION = TruncationStrategy.DO_NOT_TRUNCATE
@@ -28,10 +30,7 @@ _PASSED_ON = frozenset(
         "pad_to_multiple_of",
         "padding_side",
         "return_tensors",
-        "return_token_type_ids",
-        "return_attention_mask",
-        "return_special_tokens_mask",
-        "return_offsets_mapping",
+        *(column.argument for column in COLUMNS),
         "return_length",
         "verbose",
         "split_special_tokens",
@@ -42,6 +41,8 @@ _SHORT_CALL = _PASSED_ON | _STRATEGIES
 
 
 class NativeEncoding(WatchedBackend):
+    """The outer calls skip stock's preparation where it changes nothing; all calls meet in _encode_plus."""
+
     _has_plain_encode: bool  # the model's class adds nothing between __call__ and _encode_plus
     _has_own_conversion: bool  # it overrides a step inside stock's _encode_plus
 
@@ -74,20 +75,20 @@ class NativeEncoding(WatchedBackend):
 
     @wraps(TokenizersBackend._encode_plus)
     def _encode_plus(self, text: Any, *args: Any, **kwargs: Any) -> Any:
-        pipeline = pipeline_of(self)
+        tracker = tracker_of(self)
         try:
-            result = self._encode_natively(pipeline, text, *args, **kwargs)
+            result = self._encode_natively(tracker, text, *args, **kwargs)
         except (Declined, TypeError):
             result = "bad input"
         if type(result) is not str:
             return result
         count_fallback(result)
-        with pipeline.lock:  # stock keeps a call's settings on the backend
+        with tracker.lock:  # stock keeps a call's settings on the backend
             return super()._encode_plus(text, *args, **kwargs)
 
     def _encode_natively(
         self,
-        pipeline: Pipeline,
+        tracker: EditTracker,
         text: Any,
         text_pair: Any = None,
         add_special_tokens: Any = True,
@@ -99,30 +100,26 @@ class NativeEncoding(WatchedBackend):
         pad_to_multiple_of: Any = None,
         padding_side: Any = None,
         return_tensors: Any = None,
-        return_token_type_ids: Any = None,
-        return_attention_mask: Any = None,
+        *,
         return_overflowing_tokens: Any = False,
-        return_special_tokens_mask: Any = False,
-        return_offsets_mapping: Any = False,
         return_length: Any = False,
         verbose: Any = True,
         split_special_tokens: Any = None,
         sanitize_control_tokens: Any = None,
-        **unknown: Any,
+        **column_arguments: Any,
     ) -> BatchEncoding | str:
         """The result, or the reason for asking stock."""
         if is_split_into_words is not False:
             return "pre-split words"
         if return_overflowing_tokens:
             return "overflow"
-        if sanitize_control_tokens or unknown or self._has_own_conversion:
+        if sanitize_control_tokens or self._has_own_conversion:
             return "option"
 
         pad: tuple[Any, ...] = ()
         if padding_strategy is not _NO_PADDING:
             side = self.padding_side if padding_side is None else padding_side
             pad = (side, self.pad_token, self.pad_token_id, self.pad_token_type_id)
-        names = self.model_input_names
         plan = make_plan(
             add_special_tokens,
             self.split_special_tokens if split_special_tokens is None else split_special_tokens,
@@ -134,22 +131,20 @@ class NativeEncoding(WatchedBackend):
             pad,
             pad_to_multiple_of,
             return_tensors,
-            "token_type_ids" in names if return_token_type_ids is None else return_token_type_ids,
-            "attention_mask" in names if return_attention_mask is None else return_attention_mask,
-            return_special_tokens_mask,
-            return_offsets_mapping,
             return_length,
+            tuple(self.model_input_names),
+            **column_arguments,
         )
         if plan is None:
             return "option"
 
         is_single = isinstance(text, str)
         texts, pairs = ((text,), None) if is_single and text_pair is None else _split_inputs(text, text_pair)
-        snapshot = pipeline.settled
+        snapshot = tracker.settled
         if snapshot is None:
-            if pipeline.is_cheaper_on_stock(sum(map(len, texts))):
+            if tracker.is_cheaper_on_stock(sum(map(len, texts))):
                 return "short call"
-            snapshot = pipeline.current()
+            snapshot = tracker.current()
         if not snapshot:
             return "pipeline"
         options = in_scope(plan.options)
@@ -159,10 +154,8 @@ class NativeEncoding(WatchedBackend):
         if gives_one_row and not (pad or plan.length or needs_arrays(snapshot, plan, pairs is not None)):
             ids = snapshot.engine.encode(text, options, pairs and pairs[0])
             columns = {"input_ids": ids}
-            if plan.type_ids:
-                columns["token_type_ids"] = [0] * len(ids)
-            if plan.attention_mask:
-                columns["attention_mask"] = [1] * len(ids)
+            for column in plan.columns:
+                columns[column.name] = [column.constant] * len(ids)
             self._eventual_warn_about_too_long_sequence(ids, max_length, verbose)
         else:
             columns = encode_columns(snapshot, plan, options, texts, pairs)
@@ -171,13 +164,13 @@ class NativeEncoding(WatchedBackend):
             if gives_one_row:
                 columns = {name: rows if name == "length" else rows[0] for name, rows in columns.items()}
 
-        pipeline.unapplied = plan.settings
-        if pipeline.watched == EVERYTHING:  # a handle may be looking
-            pipeline.apply_settings()
+        tracker.unapplied = plan.settings
+        if tracker.watched == EVERYTHING:  # a handle may be looking
+            tracker.apply_settings()
 
         result = BatchEncoding.__new__(BatchEncoding)  # the constructor would copy the columns, one by one
         result.data = columns
-        result._encodings = LazyEncodings.of((pipeline, snapshot, plan, texts, pairs))
+        result._encodings = LazyEncodings.of((tracker, snapshot, plan, texts, pairs))
         result._n_sequences = 1 if pairs is None else 2
         if return_tensors is not None and type(columns["input_ids"]) is list:
             result.convert_to_tensors(return_tensors)

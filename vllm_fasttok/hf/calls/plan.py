@@ -1,8 +1,5 @@
 """Turns the options of a transformers call into the core's, once per combination."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,36 +8,21 @@ from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
 from vllm_fasttok.core.engine import Options
-from vllm_fasttok.hf.backend import Settings
+from vllm_fasttok.hf.calls.columns import COLUMNS, Column
+from vllm_fasttok.hf.tracking.backend import Settings
 
-_reuse: ContextVar[tuple[bool, str | None] | None] = ContextVar("fasttok_reuse", default=None)
-
-
-@contextmanager
-def reusing(cache_salt: str | None, enabled: bool = True) -> Iterator[None]:
-    """Make the calls inside pass `reuse=enabled` and `cache_salt` to the core."""
-    token = _reuse.set((enabled, cache_salt))
-    try:
-        yield
-    finally:
-        _reuse.reset(token)
-
-
-def in_scope(options: Options) -> Options:
-    scope = _reuse.get()
-    return options if scope is None else options._replace(reuse=scope[0], cache_salt=scope[1])
+_SIDES = ("left", "right")
 
 
 class Plan(NamedTuple):
     options: Options
-    settings: Settings
+    settings: Settings  # what stock would set on its backend for this call
     tensors: Any  # return_tensors
-    # The columns that the call asks for, beside input_ids.
-    type_ids: bool
-    attention_mask: bool
-    special_mask: bool
-    offsets: bool
-    length: bool
+    columns: tuple[Column, ...]  # those that the call asks for, beside input_ids
+    length: bool  # return_length
+    # Whether one of the columns comes from an array of the core. See Column.constant for "plain".
+    needs_arrays: bool
+    plain_text_needs_arrays: bool
 
 
 def _is_count(value: Any, bits: int) -> bool:
@@ -59,37 +41,34 @@ def make_plan(
     pad: tuple[Any, ...],
     pad_to_multiple_of: Any,
     tensors: Any,
-    type_ids: Any,
-    attention_mask: Any,
-    special_mask: Any,
-    offsets: Any,
     length: Any,
+    model_input_names: tuple[str, ...],
+    /,
+    **column_arguments: Any,
 ) -> Plan | None:
-    """None where a value is out of the ordinary: stock then gives its own answer or error."""
+    """None where a value is out of the ordinary: stock then gives its own answer or error.
+
+    `pad` is the side, the token, its id and its type id.
+    """
     if type(add_special_tokens) is not bool or type(split_special_tokens) is not bool:
         return None
     if not isinstance(truncation, TruncationStrategy) or not isinstance(padding, PaddingStrategy):
         return None
-    options = Options(
-        add_special_tokens,
-        split_special_tokens,
-        with_layout=bool(type_ids or special_mask),
-        with_spans=bool(offsets),
-    )
-    cut = fill = None
+    if column_arguments.keys() - {column.argument for column in COLUMNS}:
+        return None
+    columns = tuple(column for column in COLUMNS if _is_asked(column, column_arguments, model_input_names))
+    array_options: dict[str, Any] = {column.option: True for column in columns if column.option}
+    options = Options(add_special_tokens, split_special_tokens, **array_options)
+    truncation_settings = padding_settings = None
 
     if truncation is not TruncationStrategy.DO_NOT_TRUNCATE:
         # A stride shapes only the overflow, but stock checks it against each sequence's share of max_length.
-        if (
-            not _is_count(max_length, 63)
-            or not _is_count(stride, 0)
-            or truncation_side not in ("left", "right")
-        ):
+        if not _is_count(max_length, 63) or not _is_count(stride, 0) or truncation_side not in _SIDES:
             return None
         options = options._replace(
             max_length=int(max_length), truncation=truncation.value, truncate_left=truncation_side == "left"
         )
-        cut = {
+        truncation_settings = {
             "max_length": int(max_length),
             "stride": 0,
             "strategy": truncation.value,
@@ -100,9 +79,9 @@ def make_plan(
         side, pad_token, pad_id, pad_type_id = pad
         width = max_length if padding is PaddingStrategy.MAX_LENGTH else None
         counts = (pad_id, pad_type_id, *(count for count in (width, pad_to_multiple_of) if count is not None))
-        if side not in ("left", "right") or not all(_is_count(count, 32) for count in counts):
+        if side not in _SIDES or not all(_is_count(count, 32) for count in counts):
             return None
-        fill = {
+        padding_settings = {
             "length": width,
             "pad_to_multiple_of": pad_to_multiple_of,
             "pad_id": pad_id,
@@ -111,5 +90,17 @@ def make_plan(
             "direction": side,
         }
 
-    columns = map(bool, (type_ids, attention_mask, special_mask, offsets, length))
-    return Plan(options, Settings(cut, fill, split_special_tokens), tensors, *columns)
+    return Plan(
+        options,
+        Settings(truncation_settings, padding_settings, split_special_tokens),
+        tensors,
+        columns,
+        bool(length),
+        needs_arrays=any(column.array for column in columns),
+        plain_text_needs_arrays=any(column.constant is None for column in columns),
+    )
+
+
+def _is_asked(column: Column, arguments: dict[str, Any], model_input_names: tuple[str, ...]) -> bool:
+    asked = arguments.get(column.argument)
+    return column.follows_model and column.name in model_input_names if asked is None else bool(asked)

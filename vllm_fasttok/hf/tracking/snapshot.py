@@ -8,10 +8,12 @@ from tokenizers.models import BPE, Model
 
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.loading import load_engine
-from vllm_fasttok.hf.backend import Settings, Stages, assemble, copy_model, read_options
+from vllm_fasttok.hf.tracking.backend import Settings, Stages, assemble, copy_model, read_options
 
 
 class Snapshot:
+    """The twin is a second backend over the same model, with the stages and added tokens of that moment."""
+
     def __init__(self, model: Model, stages: Stages, added: list[AddedToken]) -> None:
         self._twin = assemble(model, stages, added)
         self._options = read_options(model)
@@ -29,7 +31,7 @@ class Snapshot:
     def stock_encodings(
         self, inputs: Sequence[Any], settings: Settings, add_special_tokens: bool
     ) -> list[Encoding]:
-        """The caller holds the pipeline's lock."""
+        """The caller holds the tracker's lock."""
         model = self._twin.model
         if read_options(model) != self._options:  # the one thing that the twin shares has been edited
             self._twin.model = copy_model(model, self._options)

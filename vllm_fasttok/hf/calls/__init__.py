@@ -1,0 +1,1 @@
+"""The calls of a transformers tokenizer that the core answers: encoding and decoding."""

@@ -1,0 +1,7 @@
+"""Notices edits to a tokenizer, so that the core never answers for a pipeline that has since changed.
+
+backend    the tokenizers.Tokenizer inside a transformers tokenizer
+handle     any Python object through which the backend or one of its stages can be edited
+snapshot   one state of the backend, compiled
+tracker    keeps the current snapshot, and knows how much must be checked before it is used
+"""
