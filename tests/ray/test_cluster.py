@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import transformers
 
+from tests.ray.workers import HANG_SECONDS
 from tests.support import CASES, ROOT, folder_of
 from vllm_fasttok.ray.driver import private_head_environment
 
@@ -21,7 +22,9 @@ def folder(tmp_path_factory):
     for start in range(0, len(table), len(CASES)):
         pq.write_table(table[start : start + len(CASES)], folder / f"input/{start}.parquet")
     command = [sys.executable, "-m", "tests.ray.two_nodes", folder_of("gpt2"), folder]
-    subprocess.run(command, cwd=ROOT, env=private_head_environment(folder), check=True, timeout=600)
+    subprocess.run(
+        command, cwd=ROOT, env=private_head_environment(folder), check=True, timeout=2 * HANG_SECONDS
+    )
     return folder
 
 

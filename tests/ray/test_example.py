@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import transformers
 
+from tests.ray.workers import HANG_SECONDS
 from tests.support import ROOT
 from tests.vllm.servers import CHAT_MODEL, ENVIRONMENT
 
@@ -25,7 +26,7 @@ def test_batch_inference_from_parquet_to_parquet(tmp_path):
     environment |= ENVIRONMENT
     script = ROOT / "examples/batch_inference.py"
     command = [sys.executable, script, CHAT_MODEL, tmp_path / "in.parquet", tmp_path / "out", *flags]
-    subprocess.run(command, env=environment, check=True, timeout=900)
+    subprocess.run(command, env=environment, check=True, timeout=2 * HANG_SECONDS)
 
     stock = transformers.AutoTokenizer.from_pretrained(CHAT_MODEL)
     rows = pq.read_table(tmp_path / "out").sort_by("number").to_pylist()

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.ray.workers import Refusal, Worker, is_running, started_pool, wait_until
+from tests.ray.workers import HANG_SECONDS, Refusal, Worker, is_running, started_pool, wait_until
 from tests.support import ROOT
 from vllm_fasttok.ray.pool import ActorPool, PoolUnavailable
 from vllm_fasttok.ray.pool.client import WAITING_PER_ACTOR
@@ -30,7 +31,7 @@ def private_pool():
     pool.close()
     assert not pool.ready
     assert len(started) > 4
-    wait_until(lambda: not any(map(is_running, started)), 20)
+    assert not any(map(is_running, started))
 
 
 @pytest.fixture
@@ -145,11 +146,12 @@ def test_cancelling_stops_running_and_waiting_work(pool, tmp_path):
     async def scenario():
         (first, pid), (second, _) = [await occupy(pool, tmp_path, slot) for slot in (0, 1)]
         waiting = asyncio.create_task(pool.call("spin", tmp_path / "never", tmp_path / "release"))
-        await asyncio.sleep(0.05)
+        await asyncio.to_thread(wait_until, lambda: pool._waiting)
         waiting.cancel()
+        await asyncio.to_thread(wait_until, lambda: not pool._waiting)
         first.cancel()
         await asyncio.wait([waiting, first])
-        assert await asyncio.wait_for(pool.call("pid"), 30) == pid
+        assert await asyncio.wait_for(pool.call("pid"), HANG_SECONDS) == pid
         assert not (tmp_path / "never").exists()
         (tmp_path / "release").touch()
         await second
@@ -184,9 +186,10 @@ def test_a_dead_actor_is_replaced(pool, tmp_path):
 def test_a_dead_head_is_replaced(pool):
     head = head_of(call(pool, "pid"))
     started = head.children(recursive=True)
+    old_links = set(pool._links.values())
     head.kill()
-    wait_until(lambda: not any(map(is_running, started)), 30)
-    wait_until(lambda: pool.live_actors == 2)
+    wait_until(lambda: not any(map(is_running, started)))
+    wait_until(lambda: len(set(pool._links.copy().values()) - old_links) == 2)
     assert head_of(call(pool, "pid")) != head
 
 
@@ -202,10 +205,29 @@ def test_a_killed_server_leaves_nothing_behind(tmp_path):
             started = psutil.Process(server.pid).children(recursive=True)
             folder = Path(started[0].environ()["HOME"])
             assert folder.name.startswith("fasttok-")
+            assert any(os.getpgid(process.pid) != started[0].pid for process in started)
+            for process in started[1:]:
+                process.suspend()  # as on a starved machine, none of Ray's processes can help
         finally:
             server.kill()
-    wait_until(lambda: not any(map(is_running, started)), 30)
+    wait_until(lambda: not is_running(started[0]))
+    assert not any(map(is_running, started))
     assert not folder.exists()
+
+
+def test_the_pool_starts_under_uv_run(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import asyncio, os\n"
+        "from tests.ray.workers import started_pool\n"
+        "pool = started_pool(1)\n"
+        "assert asyncio.run(pool.call('working_folder')) == os.getcwd()\n"
+        "pool.close()\n"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
+    environment["PYTHONPATH"] = str(ROOT)
+    uv = shutil.which("uv", path=Path(sys.executable).parent) or "uv"
+    command = [uv, "run", "--offline", "--no-project", "--python", sys.executable, "main.py"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
 
 
 def test_a_worker_that_cannot_be_built_closes_the_pool(caplog, monkeypatch):

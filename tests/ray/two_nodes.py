@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import ray
 from ray.cluster_utils import Cluster
 
-from tests.ray.workers import started_pool
+from tests.ray.workers import HANG_SECONDS, started_pool
 from vllm_fasttok.core.engine import statistics
 from vllm_fasttok.ray import Detokenize, Tokenize
 
@@ -38,7 +38,7 @@ class DyingTokenize(Tokenize):
 
 
 def run_data_job(model, folder):
-    ray.data.DataContext.get_current().wait_for_min_actors_s = 300  # so that both nodes get work
+    ray.data.DataContext.get_current().wait_for_min_actors_s = HANG_SECONDS  # so that both nodes get work
     (
         ray.data.from_arrow([pq.read_table(path) for path in (folder / "input").iterdir()])
         .map_batches(

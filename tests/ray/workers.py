@@ -9,6 +9,8 @@ import psutil
 
 from vllm_fasttok.ray.pool import ActorPool
 
+HANG_SECONDS = 900  # no test expects anything within a time; this only turns a hang into a failure
+
 
 class Refusal(ValueError):
     """Like vLLM's errors, it cannot be rebuilt from its args."""
@@ -21,6 +23,9 @@ class Refusal(ValueError):
 class Worker:
     def pid(self):
         return os.getpid()
+
+    def working_folder(self):
+        return os.getcwd()
 
     def variable(self, name):
         return os.environ.get(name)
@@ -48,8 +53,8 @@ class Worker:
         return context.gcs_address, context.get_node_id(), context.get_assigned_resources()
 
 
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
+def wait_until(condition):
+    deadline = time.monotonic() + HANG_SECONDS
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
@@ -58,7 +63,8 @@ def wait_until(condition, seconds=120):
 def started_pool(size):
     pool = ActorPool(Worker, size)
     pool.start()
-    wait_until(lambda: pool.live_actors == size)
+    wait_until(lambda: pool.live_actors == size or pool._closed)
+    assert pool.ready
     return pool
 
 

@@ -8,6 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+# Under `uv run`, Ray would upload the working folder, and start each worker with `uv run` in a copy of it.
+# Workers on the driver's own machine can simply use its interpreter.
+NO_UV_UPLOAD = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+
 
 def cluster_to_join() -> str | None:
     """The address of the Ray that this process has initialised, else RAY_ADDRESS."""
@@ -21,6 +25,7 @@ def cluster_to_join() -> str | None:
 
 
 def private_folder() -> "tempfile.TemporaryDirectory[str]":
+    """A folder that only this user can enter, with a path short enough for Ray's sockets."""
     # A socket's path may have 107 bytes, and this folder and Ray add 81 of them.
     parent = None if len(os.fsencode(tempfile.gettempdir())) <= 26 else "/tmp"
     return tempfile.TemporaryDirectory(prefix="fasttok-", dir=parent, ignore_cleanup_errors=True)
@@ -30,10 +35,12 @@ def private_head_environment(home: Path) -> dict[str, str]:
     """The environment for a Ray head that stays on loopback and keeps its token in `home`."""
     # Without this file a head asks the clouds' metadata addresses where it runs, even with statistics off.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return without_ray_settings() | {
+    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    return {
+        **without_ray_settings(),
+        **NO_UV_UPLOAD,
         "HOME": str(home),
-        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME")
-        or str(Path.home() / ".cache"),  # models stay found
+        "XDG_CACHE_HOME": cache,  # so that downloaded models are still found
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_memory_monitor_refresh_ms": "0",  # a full machine is no reason to end small actors
@@ -41,4 +48,5 @@ def private_head_environment(home: Path) -> dict[str, str]:
 
 
 def without_ray_settings() -> dict[str, str]:
+    """This process's environment, less the variables that configure Ray."""
     return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}

@@ -29,10 +29,12 @@ class Actor:
         self._cancelled = 0
 
     def serve(self, slot: int) -> None:
+        """Build the worker and answer calls. This never returns: the process exits with the pool."""
         signal.signal(signal.SIGUSR1, self._stop_if_cancelled)
         threading.Thread(target=self._listen, daemon=True).start()
         self._socket.sendall(frame(pickle.dumps(slot)))
-        reply = self._build_worker(self._inbox.get()[1])
+        _, setup = self._inbox.get()
+        reply = self._build_worker(setup)
         while True:
             self._socket.sendall(frame(reply))
             reply = self._answer(*self._inbox.get())

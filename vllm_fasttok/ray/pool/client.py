@@ -9,11 +9,9 @@ import asyncio
 import logging
 import os
 import pickle
-import signal
 import subprocess
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
@@ -22,22 +20,16 @@ from pathlib import Path
 from typing import Any
 
 from vllm_fasttok.ray import driver
-from vllm_fasttok.ray.pool.protocol import (
-    CANCEL,
-    LENGTH,
-    SHUTDOWN_SECONDS,
-    SOCKET,
-    STOP,
-    PoolUnavailable,
-    frame,
-    unpack_reply,
-)
+from vllm_fasttok.ray.pool.protocol import CANCEL, LENGTH, SOCKET, PoolUnavailable, frame, unpack_reply
+from vllm_fasttok.ray.pool.session import kill_session
 
 WAITING_PER_ACTOR = 32
 
 
 @dataclass(eq=False)
 class _Call:
+    """A pickled request, and the future of its pickled reply."""
+
     request: bytes
     reply: "asyncio.Future[bytes]"
 
@@ -59,7 +51,8 @@ class _Link:
         self.writer.write(frame(message))
 
     async def receive(self) -> bytes:
-        return await self.reader.readexactly(*LENGTH.unpack(await self.reader.readexactly(LENGTH.size)))
+        (length,) = LENGTH.unpack(await self.reader.readexactly(LENGTH.size))
+        return await self.reader.readexactly(length)
 
     def begin(self, call: _Call) -> None:
         self.running = call
@@ -83,7 +76,7 @@ class ActorPool:
         self._logger = logger or logging.getLogger("vllm_fasttok")
         self._links: dict[int, _Link] = {}  # by slot; only actors whose worker is built
         self._waiting: deque[_Call] = deque()  # empty unless every actor is busy
-        self._served = False
+        self._served = False  # whether the current driver process has had a ready actor
         self._owner = os.getpid()
         self._lock = threading.Lock()  # orders calls and close() with the end of the loop
         self._closed = False
@@ -100,6 +93,7 @@ class ActorPool:
 
     @property
     def live_actors(self) -> int:
+        """How many actors take calls. A forked child of the pool's process sees none."""
         return len(self._links) if os.getpid() == self._owner and not self._closed else 0
 
     @property
@@ -166,7 +160,7 @@ class ActorPool:
     async def _run_driver(self, folder: Path) -> None:
         """Until the driver ends or the pool stops. Only this user can enter the folder."""
         arguments, environment = _driver_command(folder, self._size)
-        server = await asyncio.start_unix_server(self._attend, folder / SOCKET, limit=1 << 24)
+        server = await asyncio.start_unix_server(self._serve_actor, folder / SOCKET, limit=1 << 24)
         quiet = subprocess.DEVNULL  # on stdout Ray reports each actor that ends as a crash, even at close()
         child = subprocess.Popen(
             arguments, env=environment, stdin=quiet, stdout=quiet, start_new_session=True
@@ -177,18 +171,13 @@ class ActorPool:
                     await asyncio.wait_for(self._stop.wait(), 0.5)
         finally:
             server.close()
-            child.send_signal(STOP)
+            kill_session(child.pid)
+            child.wait()
             for link in self._links.values():
                 link.writer.transport.abort()
-            deadline = time.monotonic() + SHUTDOWN_SECONDS
-            while child.poll() is None and time.monotonic() < deadline:
-                await asyncio.sleep(0.05)
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            child.wait()
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """One actor's life."""
+    async def _serve_actor(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Talk to one actor, from its first message until it dies."""
         link = _Link(reader, writer)
         try:
             slot = pickle.loads(await link.receive())
@@ -231,8 +220,12 @@ class ActorPool:
 
     async def _dispatch(self, request: bytes, slot: int | None) -> bytes:
         call = _Call(request, asyncio.get_running_loop().create_future())
-        if idle := {number: link for number, link in self._links.items() if link.running is None}:
-            (idle[slot] if slot in idle else min(idle.values(), key=lambda link: link.calls)).begin(call)
+        idle = {number: link for number, link in self._links.items() if link.running is None}
+        if slot in idle:
+            idle[slot].begin(call)
+        elif idle:
+            least_used = min(idle.values(), key=lambda link: link.calls)
+            least_used.begin(call)
         elif len(self._waiting) < WAITING_PER_ACTOR * len(self._links):
             self._waiting.append(call)
         else:
@@ -251,7 +244,9 @@ class ActorPool:
 def _driver_command(folder: Path, size: int) -> tuple[list[str], dict[str, str]]:
     """The arguments and environment that start a driver, which must lead a session of its own."""
     cluster = driver.cluster_to_join()
-    environment = dict(os.environ) if cluster else driver.private_head_environment(folder)
+    environment = (
+        dict(os.environ) | driver.NO_UV_UPLOAD if cluster else driver.private_head_environment(folder)
+    )
     environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
     arguments = [str(folder), str(size), str(os.getpid()), cluster or ""]
     return [sys.executable, "-m", f"{__package__}.driver_process", *arguments], environment

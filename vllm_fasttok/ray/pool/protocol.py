@@ -1,21 +1,24 @@
 """What the pool and its actors say to each other: pickles, each behind its length, on a private Unix socket.
 
-actor: its slot          pool: (environment, pickled make_worker)
-actor: a reply           once its worker is built
-pool:  (method, args)    actor: a reply, one call at a time
-pool:  CANCEL            the running call is interrupted, and still gets its one reply
+A worker is the object that an actor holds and calls. A slot is an actor's number in the pool; the actor that
+replaces a dead one has the same slot.
+
+    actor: its slot
+    pool:  (environment, pickled make_worker)
+    actor: a reply, once its worker is built
+Then, one call at a time:
+    pool:  (method, args)
+    pool:  CANCEL, perhaps; the call is interrupted, and still gets its one reply
+    actor: a reply, which is (result, exception)
 """
 
 import pickle
-import signal
 import struct
 from typing import Any
 
 LENGTH = struct.Struct("<Q")
 CANCEL = b""
 SOCKET = "pool"  # its name in the pool's private folder
-STOP = signal.SIGHUP  # ends the driver process; on SIGTERM, Ray prints a stack trace into the server's log
-SHUTDOWN_SECONDS = 10  # how long the driver process gets for that before it is killed
 
 
 class PoolUnavailable(Exception):
@@ -23,10 +26,12 @@ class PoolUnavailable(Exception):
 
 
 def frame(message: bytes) -> bytes:
+    """The message behind its length."""
     return LENGTH.pack(len(message)) + message
 
 
 def pack_reply(result: Any = None, error: BaseException | None = None) -> bytes:
+    """A reply that carries a result or an exception, or else says that it could not."""
     try:
         return pickle.dumps((result, _take_apart(error)), pickle.HIGHEST_PROTOCOL)
     except Exception:
@@ -47,7 +52,9 @@ def unpack_reply(reply: bytes) -> Any:
 
 def _take_apart(error: BaseException | None) -> tuple | None:
     # Pickle would drop the cause and call the class with `args`, which suits few custom constructors.
-    return None if error is None else (type(error), error.args, vars(error), _take_apart(error.__cause__))
+    if error is None:
+        return None
+    return (type(error), error.args, vars(error), _take_apart(error.__cause__))
 
 
 def _put_together(parts: tuple | None) -> BaseException | None:
@@ -55,7 +62,8 @@ def _put_together(parts: tuple | None) -> BaseException | None:
         return None
     kind, args, attributes, cause = parts
     error = kind.__new__(kind, *args)
-    next(base for base in kind.__mro__ if base.__module__ == "builtins").__init__(error, *args)
+    builtin_base = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    builtin_base.__init__(error, *args)
     vars(error).update(attributes)
     error.__cause__ = _put_together(cause)
     return error
