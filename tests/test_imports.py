@@ -13,8 +13,9 @@ BENEATH = {
     "gpu": {"core"},
     "arrow": {"core"},
     "hf": {"core"},
-    "cli": {"settings", "core", "arrow"},
-    "ray": {"core", "arrow", "hf"},
+    "corpus": {"settings", "core", "arrow", "hf"},
+    "cli": {"settings", "core", "arrow", "hf", "corpus"},
+    "ray": {"core", "arrow", "hf", "corpus"},
     "vllm": {"settings", "core", "hf", "ray"},
 }
 

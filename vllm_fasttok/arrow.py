@@ -10,6 +10,7 @@ IDS = pa.list_(pa.int32())  # signed, which every reader of Parquet supports; id
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether this is one of Arrow's layouts of strings."""
     if pa.types.is_dictionary(kind):
         return is_text(kind.value_type)
     return kind in (pa.string(), pa.large_string(), pa.string_view())
@@ -33,8 +34,16 @@ def utf8_of(texts: pa.LargeStringArray) -> tuple[NDArray[np.uint8], NDArray[np.i
 
 
 def texts_of(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> pa.LargeStringArray:
+    """The texts data[offsets[i] : offsets[i + 1]]."""
     return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(data))
 
 
 def id_lists(batch: Batch) -> pa.ListArray:
+    """The batch's ids, one list a row."""
     return pa.ListArray.from_arrays(pa.array(batch.offsets, pa.int32()), batch.ids.view(np.int32), IDS)
+
+
+def flat_ids(rows: pa.ListArray) -> tuple[NDArray[np.uint32], NDArray[np.int64]]:
+    """The ids of just these rows, and offsets that start at zero."""
+    offsets = rows.offsets.to_numpy().astype(np.int64)
+    return rows.values.to_numpy()[offsets[0] : offsets[-1]].view(np.uint32), offsets - offsets[0]

@@ -23,7 +23,7 @@ def test_the_hard_cases_ship_with_the_package():
 
 @pytest.mark.parametrize("name", [folder_of("gpt2"), folder_of("bert-uncased") / "tokenizer.json"])
 def test_a_native_model_passes(command, notes, name):
-    status, out, _ = command("check", name, notes)
+    status, out, _ = command("check", name, notes, "--lines")
     assert status == 0
     assert "native:   yes" in out
     assert "built-in cases: ids and decoded text equal stock's" in out
@@ -48,7 +48,7 @@ def test_a_wrong_pairing_shows_the_smallest_piece(command, notes, monkeypatch, s
     else:
         other.decoder = decoders.Sequence([other.decoder, decoders.Replace("zebra", "horse")])
     monkeypatch.setattr(model, "load", lambda _: (ours, other))
-    status, out, _ = command("check", "gpt2", notes)
+    status, out, _ = command("check", "gpt2", notes, "--lines")
     assert status == 1
     assert f"{notes}: DIFFERENT in document 2\n  smallest piece: 'zebra'\n  {subject} with" in out
 

@@ -1,4 +1,5 @@
 import codecs
+import itertools
 import json
 import os
 import random
@@ -6,6 +7,7 @@ import signal
 import subprocess
 import sys
 from functools import cache
+from importlib.metadata import version
 from itertools import pairwise
 
 import numpy as np
@@ -16,13 +18,13 @@ from tokenizers import Regex
 from tokenizers.pre_tokenizers import Sequence, Split
 
 from tests.support import CASES, folder_of, sample_texts, stock_backend
-from vllm_fasttok.cli import writing
-from vllm_fasttok.cli.reading import blocks
 from vllm_fasttok.core.engine import statistics
+from vllm_fasttok.corpus import blocks, writing
+from vllm_fasttok.corpus.formats import parquet as parquet_format
 
 GPT2 = folder_of("gpt2") / "tokenizer.json"
 TEXTS = [*CASES, "", *sample_texts(30_000)]
-LINES = ["first", " naïve 日本語 ", "a\u2028b\x85c\x0bd\x00e", '{"text": "json"}', "last"]
+LINES = ["first", " naïve 日本語 ", "a\u2028b\x85c\x0bd\x01e", '{"text": "json"}', "last"]
 stock = cache(stock_backend)
 
 
@@ -61,7 +63,7 @@ def encode(command, tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(writing, "ROW_GROUP_IDS", 500)
+    monkeypatch.setattr(parquet_format, "ROW_GROUP_BYTES", 2000)
 
 
 FILES = {
@@ -72,6 +74,9 @@ FILES = {
     "joined.jsonl.zst": packed(jsonl(TEXTS[:9]), "zstd") + packed(jsonl(TEXTS[9:]), "zstd"),
     "windows.jsonl": codecs.BOM_UTF8 + b"\r\n" + jsonl(TEXTS).replace(b"\n", b"\r\n \r\n").rstrip(),
     "joined-windows.jsonl": codecs.BOM_UTF8 + jsonl(TEXTS[:9]) + codecs.BOM_UTF8 + jsonl(TEXTS[9:]),
+    "rotated.jsonl.1": jsonl(TEXTS),
+    "saved.jsonl.gz.bak": packed(jsonl(TEXTS), "gzip"),
+    "spark.zstd.parquet": parquet(TEXTS, compression="zstd"),
     "nan.jsonl": jsonl(TEXTS).replace(b'{"id": 3,', b'{"id": NaN,'),
     "a.parquet": parquet(TEXTS, row_group_size=7),
     "large.parquet": parquet(pa.array(TEXTS, pa.large_string())),
@@ -94,7 +99,27 @@ def test_each_kind_of_file_gives_stocks_ids_natively(encode, name, block_bytes, 
 @pytest.mark.parametrize(("start", "ends"), [("", True), ("\ufeff", False)])
 def test_lines_as_people_save_them(encode, newline, start, ends):
     content = (start + newline.join(LINES) + newline * ends).encode()
-    assert encode("a.txt", content) == encode("a.txt.gz", packed(content, "gzip")) == stock_ids(LINES)
+    assert encode("a.txt", content, "--lines") == stock_ids(LINES)
+    assert encode("a.txt.gz", packed(content, "gzip"), "--lines") == stock_ids(LINES)
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("name", ["a.txt", "a.py", "README.MD", "a.log.1", "v1.2.f90"])
+def test_a_text_file_is_one_document(encode, name):
+    text = "\n\n".join(LINES * 5) + "\n  \n"
+    assert encode(name, text.encode()) == stock_ids([text])
+    assert encode(name, codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode()) == stock_ids([text])
+
+
+@pytest.mark.parametrize("separator", [r"\r\n\r\n", "\r\n\r\n", r"\n\n"])
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_crlf_in_a_separator_means_lf(encode, separator, newline):
+    content = b"a\nb\n\nc".replace(b"\n", newline)
+    assert encode("a.txt", content, "--separator", separator) == stock_ids(["a\nb", "c"])
+
+
+def test_nul_may_be_the_separator(encode):
+    assert encode("a.txt", b"a\nb\0c\0", "--separator", r"\0") == stock_ids(["a\nb", "c"])
 
 
 @pytest.mark.parametrize("separator", ["\n", "\n\n", "aba", "é\n"])
@@ -119,7 +144,7 @@ def test_many_files_to_npy_in_order(command, tmp_path, special):
     for path, content in zip(files, (jsonl(TEXTS), "\n".join(LINES).encode(), parquet(CASES)), strict=True):
         path.write_bytes(content)
     model = folder_of("bert-uncased") / "tokenizer.json"
-    options = [] if special else ["--no-special-tokens"]
+    options = ["--lines"] if special else ["--lines", "--no-special-tokens"]
     assert command("encode", model, files[0], "-o", tmp_path / "out.npy", *options, *files[1:]).status == 0
     ids, offsets = np.load(tmp_path / "out.npy", mmap_mode="r"), np.load(tmp_path / "out.offsets.npy")
     assert (ids.dtype, offsets.dtype, offsets[-1]) == (np.uint32, np.int64, len(ids))
@@ -151,6 +176,13 @@ def test_a_model_on_stock_gives_stocks_ids(command, tmp_path):
     assert rows == [row.ids for row in backend.encode_batch(TEXTS)]
 
 
+def parquet_of(table):
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink)
+    return sink.getvalue().to_pybytes()
+
+
+TWO_TEXT_COLUMNS = parquet_of(pa.table([["a"], ["b"]], names=["text", "text"]))
 GOOD = b'{"text": "fine"}\r\n\n' * 20
 BAD_FILES = [
     ("a.jsonl", GOOD + b'{"text": "cut\n' + GOOD, "line 41: not one JSON object"),
@@ -170,7 +202,16 @@ BAD_FILES = [
     ("a.parquet", parquet(pa.array([b"a", b"\xff"]).view(pa.string())), "row 2: 'text' is not UTF-8"),
     ("a.parquet", parquet([1]), "column 'text' is int64, not text"),
     ("a.parquet", GOOD, "Parquet"),
-    ("a.csv", b"id,text\n1,a\n", "convert CSV"),
+    ("a.parquet", TWO_TEXT_COLUMNS, "2 columns are named 'text'"),
+    ("a.jsonl", GOOD + b'{"text": "a"} {"text": "b"}\n', "line 41: not one JSON object (Extra data"),
+    ("a.jsonl", GOOD.decode().encode("utf-16-le"), "line 1: not UTF-8 text: it has NUL bytes"),
+    ("a.txt", "no BOM".encode("utf-16-be"), "line 1: not UTF-8 text: it has NUL bytes"),
+    ("a.txt", GOOD + b"a\0b", "line 41: not UTF-8 text: it has NUL bytes"),
+    ("part-00000", GOOD, "give --format"),
+    ("c4.00003-of-01024.zst", packed(GOOD, "zstd"), "give --format"),
+    ("a.tar.gz", packed(GOOD, "gzip"), "is an archive"),
+    ("a.jsonl.zip", GOOD, "is an archive"),
+    ("a.jsonl.lzo", GOOD, ".lzo compression cannot be read"),
 ]
 
 
@@ -192,7 +233,7 @@ def test_a_bad_file_is_named_and_the_old_output_stays(command, tmp_path, name, c
 def test_a_document_past_the_limit_is_refused(command, tmp_path, monkeypatch):
     monkeypatch.setattr(blocks, "MAX_DOCUMENT_BYTES", 1000)
     (tmp_path / "a.txt").write_text("short\n" + "x" * 10_000)
-    outcome = command("encode", GPT2, tmp_path / "a.txt", "-o", tmp_path / "out.npy")
+    outcome = command("encode", GPT2, tmp_path / "a.txt", "--lines", "-o", tmp_path / "out.npy")
     assert (outcome.status, "line 2: a document is larger" in outcome.err) == (2, True)
 
 
@@ -205,6 +246,7 @@ def test_a_document_past_the_limit_is_refused(command, tmp_path, monkeypatch):
         ([GPT2, "a.parquet", "missing.txt", "-o", "out.npy"], "missing.txt: no such file"),
         ([GPT2, ".", "-o", "out.npy"], "is a folder"),
         ([GPT2, "a.parquet", "-o", "out.npy", "--column", "body"], "name one of ['id', 'text']"),
+        ([GPT2, "a.parquet", "-o", "out.npy", "--format", "text", "--column", "text"], "drop --column"),
         (["./a.parquet", "a.parquet", "-o", "out.npy"], "cannot load ./a.parquet"),
         (
             [folder_of("t5") / "tokenizer.json", "a.parquet", "-o", "out.npy", "--device", "cuda"],
@@ -241,7 +283,7 @@ assert main([*command, {str(tmp_path / "bad.txt")!r}]) == 2
 
 
 def test_a_terminated_run_leaves_nothing(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
+    os.mkfifo(pipe := tmp_path / "pipe.txt")
     arguments = [sys.executable, "-m", "vllm_fasttok.cli", "encode", GPT2, pipe, "-o", tmp_path / "out.npy"]
     with subprocess.Popen(arguments) as process, open(pipe, "wb", buffering=0) as feed:
         feed.write(b"a line\n" * 1_000_000)
@@ -251,9 +293,51 @@ def test_a_terminated_run_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == [pipe]
 
 
+def pair_in(folder):
+    ids, offsets = np.load(folder / "out.npy"), np.load(folder / "out.offsets.npy")
+    assert offsets[-1] == len(ids)
+    return [ids[start:end].tolist() for start, end in pairwise(offsets)]
+
+
+@pytest.mark.parametrize("rename", range(4))
+@pytest.mark.parametrize("fault", [signal.SIGINT, signal.SIGTERM, OSError("disk full")], ids=str)
+def test_a_whole_pair_is_there_wherever_the_renames_are_interrupted(
+    command, tmp_path, monkeypatch, rename, fault
+):
+    old, new = LINES[:2], LINES[2:]
+    arguments = ["encode", GPT2, tmp_path / "a.jsonl", "-o", tmp_path / "out.npy"]
+    (tmp_path / "a.jsonl").write_bytes(jsonl(old))
+    command(*arguments)
+    (tmp_path / "a.jsonl").write_bytes(jsonl(new))
+    replace, count = os.replace, itertools.count()
+
+    def interrupted_replace(*paths):
+        if (tmp_path / "out.npy").exists():  # as SIGKILL would leave it
+            assert pair_in(tmp_path) in (stock_ids(old), stock_ids(new))
+        if next(count) == rename:
+            if isinstance(fault, OSError):
+                raise fault
+            signal.raise_signal(fault)
+        replace(*paths)
+
+    monkeypatch.setattr(os, "replace", interrupted_replace)
+    try:
+        status = command(*arguments).status
+    except SystemExit as stop:
+        status = stop.code
+    assert status == (2 if isinstance(fault, OSError) else 128 + fault)
+    assert pair_in(tmp_path) == stock_ids(old if isinstance(fault, OSError) else new)
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_the_version(command, capsys):
+    with pytest.raises(SystemExit):
+        command("--version")
+    assert capsys.readouterr().out == f"vllm-fasttok {version('vllm-fasttok')}\n"
+
+
 def test_reading_keeps_only_a_few_blocks_ahead_of_writing(encode, monkeypatch):
     counts, leads = {"read": 0, "written": 0}, []
-    cut, id_lists = blocks.Stream.cut, writing.arrow.id_lists
 
     def counted(name, call):
         def count(*arguments):
@@ -265,8 +349,8 @@ def test_reading_keeps_only_a_few_blocks_ahead_of_writing(encode, monkeypatch):
 
     monkeypatch.setenv("FASTTOK_THREADS", "2")
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(blocks.Stream, "cut", counted("read", cut))
-    monkeypatch.setattr(writing.arrow, "id_lists", counted("written", id_lists))
+    monkeypatch.setattr(blocks.LineBuffer, "take", counted("read", blocks.LineBuffer.take))
+    monkeypatch.setattr(writing.Draft, "write", counted("written", writing.Draft.write))
     encode("a.jsonl", GOOD * 50)
     assert counts["read"] > 200
     assert max(leads) <= 4

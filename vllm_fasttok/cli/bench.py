@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from vllm_fasttok import settings
 from vllm_fasttok.cli import model, peers
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.cli.reading import read_blocks, total_bytes
+from vllm_fasttok.cli.inputs import all_texts, find_inputs
 
 DOCUMENT_CHARACTERS = 32_768
 SHORT_CHARACTERS = 200
@@ -32,7 +32,7 @@ class Result(NamedTuple):
 
 
 def run(options: Namespace) -> int:
-    total_bytes(options.files)
+    find_inputs(options)
     tokenizer, stock = model.load(options.model)
     texts = _gather(_documents(options), int(options.megabytes * 1e6))
     if len(texts) < 4:
@@ -64,8 +64,7 @@ def run(options: Namespace) -> int:
 
 def _documents(options: Namespace) -> Iterator[str]:
     if options.files:
-        for block in read_blocks(options):
-            yield from block.texts()
+        yield from all_texts(options)
     else:
         library = Path(sysconfig.get_path("stdlib"))
         for path in sorted([*library.glob("*.py"), *library.glob("*/*.py")]):

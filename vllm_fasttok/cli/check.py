@@ -10,23 +10,28 @@ from typing import Any, NamedTuple
 import tokenizers
 
 from vllm_fasttok.cli import model
-from vllm_fasttok.cli.reading import read_blocks, total_bytes
+from vllm_fasttok.cli.inputs import find_inputs
 from vllm_fasttok.core.tokenizer import Tokenizer
+from vllm_fasttok.corpus.reading import read_texts
 
 
 class Difference(NamedTuple):
+    """What was compared, and the two results."""
+
     subject: str
     ours: Any
     stock: Any
 
 
 def hard_cases() -> list[str]:
+    """Texts on which tokenizers tend to go wrong."""
     lines = files(__package__).joinpath("cases.jsonl").read_bytes().splitlines()
     return [json.loads(line)["text"] for line in lines]
 
 
 def run(options: Namespace) -> int:
-    total_bytes(options.files)
+    """Print the comparison, and return the exit status."""
+    sources, read_options = find_inputs(options)
     tokenizer, stock = model.load(options.model)
     print(f"model:    {options.model}")
     print(f"pipeline: {tokenizer.describe()}")
@@ -35,15 +40,17 @@ def run(options: Namespace) -> int:
         return 0
     print("native:   yes")
 
-    added = [token.content for token in stock.get_added_tokens_decoder().values()]
-    cases = hard_cases() + [
-        f"{token}a {token} b\n{token}{token}" for token in added[:100] + added[100:][-100:]
-    ]
-    equal = _report("built-in cases", [cases], tokenizer, stock)
-    for path in options.files:
-        blocks = read_blocks(Namespace(**vars(options) | {"files": [path]}))
-        equal &= _report(str(path), (block.texts() for block in blocks), tokenizer, stock)
+    equal = _report("built-in cases", [hard_cases() + _added_token_cases(stock)], tokenizer, stock)
+    for source in sources:
+        equal &= _report(source.name, read_texts(source, read_options), tokenizer, stock)
     return 0 if equal else 1
+
+
+def _added_token_cases(stock: tokenizers.Tokenizer) -> list[str]:
+    """The first and the last hundred added tokens, each beside letters, spaces and itself."""
+    added = [token.content for token in stock.get_added_tokens_decoder().values()]
+    first, others = added[:100], added[100:]
+    return [f"{token}a {token} b\n{token}{token}" for token in first + others[-100:]]
 
 
 def _report(
@@ -91,7 +98,9 @@ def compare(tokenizer: Tokenizer, stock: tokenizers.Tokenizer, texts: list[str])
         if batched != expected:
             return Difference(f"{subject}, in a batch", batched, expected)
     for ids in expected:
-        for skip in (False, True) if isinstance(ids, list) else ():
+        if not isinstance(ids, list):  # stock failed on this text
+            continue
+        for skip in (False, True):
             ours, theirs = _outcome(tokenizer.decode, ids, skip), _outcome(stock.decode, ids, skip)
             if ours != theirs:
                 return Difference(
@@ -101,6 +110,7 @@ def compare(tokenizer: Tokenizer, stock: tokenizers.Tokenizer, texts: list[str])
 
 
 def _outcome(call: Callable[..., Any], *args: Any) -> Any:
+    """The call's result, or else its error's type and message."""
     try:
         return call(*args)
     except (KeyboardInterrupt, SystemExit):

@@ -1,16 +1,20 @@
-"""Ray Data stages and the serving pool. Importing this neither imports nor starts Ray."""
+"""Ray Data stages and readers, and the serving pool. Importing this neither imports nor starts Ray."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from vllm_fasttok.ray.stages import Detokenize, Tokenize
+    from vllm_fasttok.ray.detokenize import Detokenize
+    from vllm_fasttok.ray.readers import read_chats
+    from vllm_fasttok.ray.tokenize import Tokenize
 
-__all__ = ["Detokenize", "Tokenize"]
+__all__ = ["Detokenize", "Tokenize", "read_chats"]
+
+_MODULE_OF = {"Detokenize": "detokenize", "Tokenize": "tokenize", "read_chats": "readers"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use: the pool's processes have no need of transformers or Arrow.
-    if name not in __all__:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.stages"), name)
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
