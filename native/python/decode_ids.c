@@ -89,7 +89,10 @@ static bool read_array(char format, const char *data, size_t count, uint32_t *ou
 // The two quick readers return 1 when done, -1 on an error, and 0 to leave the object to the general one.
 static int try_array(PyObject *object, id_list *ids) {
     Py_buffer view;
-    if (PyObject_GetBuffer(object, &view, PyBUF_ND | PyBUF_FORMAT) < 0) return PyErr_Clear(), 0;
+    if (PyObject_GetBuffer(object, &view, PyBUF_ND | PyBUF_FORMAT) < 0) {
+        PyErr_Clear();
+        return 0;
+    }
     int done = 0;
     if (view.ndim == 1 && view.format[0] && !view.format[1]) {
         uint32_t *out = extend(ids, view.shape[0]);
@@ -127,5 +130,6 @@ int glue_read_flag(PyObject *object) {
     if (PyBool_Check(object)) return object == Py_True;
     if (!strncmp(Py_TYPE(object)->tp_name, "numpy.bool", strlen("numpy.bool")))
         return PyObject_IsTrue(object);
-    return refuse_type(object, "bool"), -1;
+    refuse_type(object, "bool");
+    return -1;
 }

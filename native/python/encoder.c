@@ -70,7 +70,8 @@ static PyObject *encode(Encoder *self, PyObject *const *args, Py_ssize_t arg_cou
     if (glue_read_row(args[0], arg_count > 2 ? args[2] : NULL, &row) < 0 ||
         glue_read_options(args[1], &options) < 0)
         return NULL;
-    options.with_layout = options.with_spans = false;
+    options.with_layout = false;
+    options.with_spans = false;
     ft_tokens tokens = take_spare();
     PyObject *list =
         run(self, &row, 1, &options, &tokens, &end) < 0 ? NULL : glue_list_of(tokens.ids.data, tokens.count);

@@ -16,7 +16,8 @@ static PyLongObject *ints;
 static size_t int_count;
 
 int glue_make_ints(size_t count) {
-    if (!ints && !(ints = ft_table_new(FT_MAX_IDS * sizeof *ints))) return PyErr_NoMemory(), -1;
+    if (!ints) ints = ft_table_new(FT_MAX_IDS * sizeof *ints);
+    if (!ints) return glue_check(FT_NO_MEMORY);
     for (; int_count < count; int_count++) {
         // A small int's header is immortal from 3.12 on. Before, the count is set too high ever to run out.
         PyObject *value = PyLong_FromSize_t(int_count), *one = PyLong_FromLong(1);
@@ -36,15 +37,20 @@ PyObject *glue_list_of(const uint32_t *ids, size_t count) {
     // PyList_New(count) would first fill the items with zeros.
     PyListObject *list = (PyListObject *)PyList_New(0);
     if (!list || !count) return (PyObject *)list;
-    PyObject **restrict items = list->ob_item = PyMem_New(PyObject *, count);
+    PyObject **restrict items = PyMem_New(PyObject *, count);
     if (!items) {
         Py_DECREF(list);
         return PyErr_NoMemory();
     }
     ft_expect_filling(items, count * sizeof *items);
-    Py_SET_SIZE(list, list->allocated = count);
+    list->ob_item = items;
+    list->allocated = count;
+    Py_SET_SIZE(list, count);
     PyLongObject *first = ints;
     // Whoever reads or frees the list touches each int next, and would wait for one after the other.
-    for (size_t i = 0; i < count; i++) ft_prefetch(items[i] = (PyObject *)(first + ids[i]));
+    for (size_t i = 0; i < count; i++) {
+        items[i] = (PyObject *)(first + ids[i]);
+        ft_prefetch(items[i]);
+    }
     return (PyObject *)list;
 }

@@ -27,7 +27,10 @@ static PyTypeObject type = {
 
 PyObject *glue_adopt(ft_buffer *buffer, size_t size) {
     Memory *memory = PyObject_New(Memory, &type);
-    if (!memory) return ft_buffer_free(buffer), NULL;
+    if (!memory) {
+        ft_buffer_free(buffer);
+        return NULL;
+    }
     memory->buffer = *buffer;
     memory->size = size;
     *buffer = (ft_buffer){0};

@@ -73,13 +73,15 @@ typedef struct {
 static ft_status build_model(trial *t) {
     ft_model *model;
     FT_TRY(ft_model_new(t->source->model_spec, &model));
-    return ft_model_free(model), FT_OK;
+    ft_model_free(model);
+    return FT_OK;
 }
 
 static ft_status build_decoder(trial *t) {
     ft_decoder *decoder;
     FT_TRY(ft_decoder_new(t->source->decoder_spec, &decoder));
-    return ft_decoder_free(decoder), FT_OK;
+    ft_decoder_free(decoder);
+    return FT_OK;
 }
 
 static ft_status encode_and_decode(trial *t) {
@@ -117,7 +119,8 @@ static size_t fail_each(ft_status (*action)(trial *), trial *t, bool retry) {
     size_t reported = 0;
     start_afresh(t);
     for (long turn = 0, before = live;; turn++) {
-        asked = 0, failing = turn;
+        asked = 0;
+        failing = turn;
         ft_status status = action(t);
         bool failed = asked > turn;
         failing = -1;
@@ -139,7 +142,8 @@ static void check_failing(const fixture *source) {
     free_batch(t.batch);
     ft_set_threads(1);
     for (size_t left = source->case_count; left > 0; left -= FT_MIN(left, 5)) {
-        t.expected = source->cases + (current_case = left - 1);
+        current_case = left - 1;
+        t.expected = source->cases + current_case;
         t.row = make_row(t.expected, FT_ASCII);
         REQUIRE(fail_each(encode_and_decode, &t, true));
         free_row(t.row);

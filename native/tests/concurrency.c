@@ -28,7 +28,8 @@ static void encode_cases(const fixture *source, size_t caller, ft_tokens *tokens
 }
 
 static bool interrupt(void *asked) {
-    return *(bool *)asked = true;
+    *(bool *)asked = true;
+    return true;
 }
 
 static void encode_batch(const fixture *source, size_t caller, ft_tokens *tokens) {

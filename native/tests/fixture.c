@@ -25,8 +25,10 @@ static block *read_blocks(const char *path, size_t *count) {
 }
 
 fixture load_fixture(const char *path) {
-    fixture loaded = {.path = current_fixture = path};
-    block *blocks = loaded.blocks = read_blocks(path, &loaded.block_count);
+    current_fixture = path;
+    fixture loaded = {.path = path};
+    block *blocks = read_blocks(path, &loaded.block_count);
+    loaded.blocks = blocks;
     const link_to *links = blocks[LINKS].data;
     for (const link_to *link = links; link < links + blocks[LINKS].size / sizeof *link; link++)
         *(void **)((char *)blocks[link->block].data + link->offset) = blocks[link->target].data;

@@ -1,5 +1,6 @@
 // No shortcut may change a result: every instruction set, text width, cache, window, reused segment and
 // thread must agree with the portable code run once over the whole text.
+#include "base/utf8.h"
 #include "encode/pipeline.h"
 #include "fuzz_input.h"
 
@@ -16,8 +17,7 @@ static ft_status encode_plainly(const ft_model *model, const fuzz_text *text, si
                                 ft_tokens *tokens) {
     ft_model uncut = *model;
     uncut.can_cut = false;
-    options.reuse = false;
-    options.salt = ""; // caches no word
+    options.private = true;
     ft_set_simd("scalar");
     ft_set_threads(1);
     ft_set_cache_budget(0);
@@ -36,15 +36,36 @@ static void check_export(const ft_model *model, const ft_row *rows, size_t count
     uint8_t *area = malloc(area_size);
     size_t ended = 0;
     ft_status status = FT_OK;
-    while (batch.next.row < count && (status = ft_export_words(model, &batch, 300, area, area_size)) == FT_OK)
-        for (size_t i = 0; i < batch.item_count; i++) {
+    while (batch.next.row < count && status == FT_OK) {
+        status = ft_export_words(model, &batch, 300, area, area_size);
+        for (size_t i = 0; status == FT_OK && i < batch.item_count; i++) {
             uint32_t item = ((uint32_t *)batch.items.data)[i], length = item >> FT_OFFSET_BITS;
             REQUIRE(!length || (item & FT_ROW_END) + length <= batch.area_used);
             ended += item == FT_ROW_END;
         }
+    }
     REQUIRE(status != FT_OK || ended == count);
     ft_buffer_free(&batch.items);
     free(area);
+}
+
+// Whether the normalizer removes some one to three of the text's characters, which at a segment's start makes
+// the origins lag.
+static bool has_removal(const ft_model *model, const fuzz_text *text) {
+    ft_normalizer_scratch scratch = {0};
+    bool found = false;
+    for (size_t start = 0; start < text->count && !found; start++) {
+        uint8_t bytes[12 + FT_SLACK] = {0};
+        size_t size = 0;
+        for (size_t i = start; i < FT_MIN(start + 3, text->count) && !found; i++) {
+            size += ft_utf8_encode(text->codes[i], bytes + size);
+            ft_view view = {bytes, size, NULL};
+            if (!ft_utf8_valid(bytes, size)) break;
+            found = ft_normalize(model->normalizer, &view, FT_CUT_BEFORE, &scratch) == FT_OK && !view.length;
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(scratch.buffers); i++) ft_buffer_free(scratch.buffers + i);
+    return found;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
@@ -82,7 +103,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         ft_status status = ft_encode(source->model, rows, row_count, &options, &tokens, offsets + 1);
         // Origins that lag are followed only within one window.
         bool has_origins = options.with_spans || source->model->needs_origins;
-        if (status == FT_DECLINED && has_origins && ft_normalizer_may_lag(source->model->normalizer))
+        if (status == FT_DECLINED && has_origins && ft_normalizer_may_lag(source->model->normalizer) &&
+            has_removal(source->model, &text))
             continue;
         // Truncation may stop before the place at which stock fails.
         bool may_differ = expected_status == FT_DECLINED && options.truncation != FT_KEEP_ALL;

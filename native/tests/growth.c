@@ -49,9 +49,12 @@ int main(int argc, char **argv) {
     for (int i = 2; i < argc; i++) {
         fixture source = load_fixture(argv[i]);
         current_case = 0;
-        for (const char *unit = argv[1], *end; (end = strchr(unit, '\t')); unit = end + 1, current_case++) {
+        for (const char *unit = argv[1]; *unit; current_case++) {
+            const char *end = strchr(unit, '\t');
+            REQUIRE(end);
             double growth = worst_growth(&source, (const uint8_t *)unit, end - unit);
             worst = FT_MAX(worst, growth);
+            unit = end + 1;
         }
         free_fixture(&source);
     }

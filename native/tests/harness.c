@@ -7,8 +7,11 @@ _Thread_local size_t current_case;
 
 bool next_instruction_set(size_t *index) {
     static const char *const names[] = {"scalar", "avx2", "avx512", "neon"};
-    while (*index < COUNT_OF(names))
-        if (ft_set_simd(names[(*index)++])) return true;
+    while (*index < COUNT_OF(names)) {
+        const char *name = names[*index];
+        *index += 1;
+        if (ft_set_simd(name)) return true;
+    }
     return false;
 }
 
@@ -19,9 +22,10 @@ ft_text make_text(const uint32_t *codes, size_t count, ft_encoding encoding) {
         while (codes[i] >= limits[encoding]) encoding++;
     size_t width = widths[encoding], size = 0;
     uint8_t *units = malloc(count * width);
-    for (size_t i = 0; i < count; i++)
-        size += encoding == FT_UTF8 ? ft_utf8_encode(codes[i], units + size)
-                                    : (memcpy(units + size, codes + i, width), width);
+    for (size_t i = 0; i < count; i++) {
+        memcpy(units + size, codes + i, width);
+        size += encoding == FT_UTF8 ? ft_utf8_encode(codes[i], units + size) : width;
+    }
     if (encoding != FT_UTF8) return (ft_text){units, count, encoding};
     return (ft_text){size ? realloc(units, size) : units, size, encoding};
 }
@@ -70,7 +74,8 @@ ft_status decode_checked(const ft_decoder *decoder, const uint32_t *ids, size_t 
     for (size_t i = 0; i < text->size; i += ft_utf8_length(text->bytes[i])) {
         uint32_t code = ft_utf8_decode(text->bytes + i);
         highest = FT_MAX(highest, code);
-        REQUIRE(length < text->length && !memcmp(stored + length++ * width, &code, width));
+        REQUIRE(length < text->length && !memcmp(stored + length * width, &code, width));
+        length++;
     }
     uint32_t ceiling = highest < 0x80 ? 0x7F : highest < 0x100 ? 0xFF : highest < 0x10000 ? 0xFFFF : 0x10FFFF;
     REQUIRE(length == text->length && text->ceiling == ceiling);
@@ -82,9 +87,10 @@ case_batch make_batch(const fixture *source) {
     case_batch batch = {0, calloc(source->case_count, sizeof(ft_row)),
                         calloc(source->case_count + 1, sizeof(int64_t))};
     const test_case *cases = source->cases;
-    for (size_t i = 0; i < source->case_count; i++, batch.count++) {
+    for (size_t i = 0; i < source->case_count; i++) {
         if (!same_bytes(cases[i].options.data, cases[i].options.size, cases->options)) break;
         batch.rows[i] = make_row(cases + i, pick_encoding(cases->options.data, i));
+        batch.count++;
     }
     return batch;
 }

@@ -6,6 +6,8 @@
 #include "base/base.h"
 #include "fixture.h"
 
+_Static_assert(FT_CHECKED, "the test programs need the core's assertions");
+
 // For the message of a failure.
 extern _Thread_local const char *current_fixture;
 extern _Thread_local size_t current_case;

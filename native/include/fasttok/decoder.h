@@ -8,7 +8,7 @@ typedef enum {
     FT_DECODE_REPLACE,       // each `pattern` becomes `content`
     FT_DECODE_CONTINUE,      // a token loses its prefix `pattern`, or else gains the prefix `content`
     FT_DECODE_STRIP,         // up to `start` leading and `stop` trailing copies of `pattern` go
-    FT_DECODE_BYTE_ALPHABET, // a token wholly in the byte-level alphabet becomes the bytes that it spells
+    FT_DECODE_BYTE_ALPHABET, // a token wholly in the byte-level alphabet becomes the bytes that it stands for
     FT_DECODE_BYTE_FALLBACK, // a run of <0xNN> becomes one token or, if it is not UTF-8, a U+FFFD for each
     FT_DECODE_FUSE,          // all become one token, with U+FFFD for what is not UTF-8
 } ft_decode_action;

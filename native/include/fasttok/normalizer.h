@@ -45,8 +45,8 @@ typedef enum { FT_ANCHOR_NONE, FT_ANCHOR_LINE, FT_ANCHOR_TEXT } ft_anchor;
 
 enum { FT_MAX_ALTERNATIVES = 8 };
 
-// One way for a Replace to match: `heads` characters of a class, or all that follow too if it `repeats`, and
-// then a literal tail.
+// One way for a Replace to match: `heads` characters of a class (or more, if it `repeats`), and then a
+// literal tail. So " {2,}" has two heads that repeat, and "``" has one head and the tail "`".
 typedef struct {
     ft_anchor start, end;
     uint32_t heads;
@@ -66,7 +66,8 @@ typedef struct {
     const ft_alternative *alternatives;
     size_t alternative_count;
 
-    // A MAP may stand for this many steps after it. They run instead if it meets FT_ENTRY_FOLLOWS.
+    // A MAP may be a shortcut that does the work of this many steps after it, which are then skipped. If it
+    // meets a character with FT_ENTRY_FOLLOWS it gives up, and they run instead.
     size_t stands_for;
     bool left, right;  // STRIP
     bool empty_origin; // PREPEND: the string comes from no character

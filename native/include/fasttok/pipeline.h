@@ -17,7 +17,9 @@ typedef struct {
 
 // ---- Splitting
 
-// A table gives each code point eight bits, its planes. A stage's planes are consecutive, in these orders.
+// A plane is a class of characters, such as the letters. A table has a byte for each code point, whose bit p
+// says whether it is in plane p. Stages may share a table: a stage's planes start at its `first_plane`, in
+// these orders.
 enum { FT_LETTER, FT_NUMBER, FT_SPACE, FT_OTHER, FT_WORD_PREFIX, FT_UPPER, FT_LOWER, FT_HAN }; // grammar
 enum { FT_MEMBER, FT_MEMBER_PREFIX };                                                          // run
 
@@ -25,9 +27,13 @@ typedef enum {
     FT_SPLIT_GRAMMAR, // the GPT family of regexes
     FT_SPLIT_RUN,     // an optional prefix, then a class with a repeat count
     FT_SPLIT_CHOICES, // alternatives; its plane has the characters at which one may start
-    FT_SPLIT_SEAMS,   // between a character of plane 2k and one of plane 2k + 1
+    FT_SPLIT_SEAMS,   // see below
     FT_SPLIT_PREFIX,  // Metaspace and add_prefix_space: the one stage that rewrites text
 } ft_split_kind;
+
+// A seam is a position inside one of stock's words that no token of the vocabulary spans, so splitting there
+// changes no id and gives shorter words to cache. FT_SPLIT_SEAMS splits between a character of plane 2k and
+// one of plane 2k + 1.
 
 typedef enum {
     FT_ISOLATED,
@@ -54,9 +60,12 @@ typedef struct {
     uint32_t digits;           // the most in one piece, or 0 for any number
 } ft_grammar;
 
-// Each place is also the kinds of place before it. A search starts where the last match ended.
+// Where a choice may match: anywhere, only where the last match ended (\G), or only at the start of the
+// piece. The start of a piece satisfies all three, and the end of the last match the first two.
 typedef enum { FT_STARTS_ANYWHERE, FT_STARTS_SEARCH, FT_STARTS_PIECE } ft_choice_start;
 
+// How much of a run of members a choice takes. An edge is a character of the choice's class `edge`: in
+// \s+(?!\S), for example, the members are whitespace and the edges are all else.
 typedef enum {
     FT_ENDS_GREEDILY,       // the only one with a prefix, a tail or a bridge
     FT_ENDS_BEFORE_NO_EDGE, // leaves the run's last member if an edge follows it
@@ -64,8 +73,10 @@ typedef enum {
     FT_ENDS_BEFORE_GROUPS,  // leaves whole groups of the run, which no edge may follow
 } ft_choice_ending;
 
-// Either some literals, or: an optional prefix, members, and a tail. A bridge that a member follows lets the
-// tail go on. Each class is a set of kinds.
+// One alternative of a regex: either some literals, or an optional prefix, a run of members, and a tail.
+// After the tail, a bridge character with a member behind it continues the match, as the hyphen does in
+// "well-known". Characters that the regex cannot tell apart have one kind, a number below 64, and a class is
+// a bit set of kinds.
 typedef struct {
     uint32_t first_literal, literal_count;
     uint64_t prefix, members, tail, bridge, edge;
@@ -104,16 +115,16 @@ typedef struct {
     ft_prepend prepend;
 } ft_split_spec;
 
-// ---- BPE
+// ---- BPE. A word starts as units: its bytes if the model is byte-level, and otherwise its characters.
 
 typedef struct {
-    ft_strings tokens; // by id; empty where no text can spell the token
+    ft_strings tokens; // by id; empty where no text can give the token
     ft_strings merges; // left and right in turn, best first
     bool byte_level;   // words start as bytes, not as characters
     bool ranked_by_id; // tiktoken: any two parts of a token merge, and the lowest id goes first
     bool ignore_merges;
     const uint32_t *byte_fallback; // 256 ids, UINT32_MAX where missing; or NULL
-    const uint8_t *suffix;         // of a word's last unit; no merge spells it out of other units
+    const uint8_t *suffix;         // of a word's last unit; no merge builds it out of other units
     size_t suffix_size;
     bool has_unk, fuse_unk;
     uint32_t unk; // UINT32_MAX if the vocabulary lacks it
@@ -136,12 +147,14 @@ typedef struct {
 
 // ---- The whole pipeline
 
+// The traits of a character. A token's margins are the counts of FT_MARGIN_CHAR (whitespace) at its two ends.
 enum {
     FT_WORD_CHAR = 1,   // for single_word
     FT_STRIP_CHAR = 2,  // for lstrip and rstrip
     FT_MARGIN_CHAR = 4, // for trim_offsets
 
-    // A text may be cut before the second of three characters that have these flags in turn.
+    // A text may be cut before the second of three characters that have these flags in turn: in "a b",
+    // say, before the space, which is the mark.
     FT_BEFORE_CUT = 8,
     FT_CUT_MARK = 16,
     FT_AFTER_MARK = 32,

@@ -31,11 +31,12 @@ FT_API ft_status ft_list_lone_tokens(const ft_model *model, ft_buffer *tokens, s
 
 // ---- Texts
 
-// Texts become a list of 32-bit items. An item is a word's length, shifted left over its offset in the text
-// area. With a length of zero it is a finished id, or FT_ROW_END.
+// Texts become a list of 32-bit items, and the bytes of their words go to a buffer called the area. A word's
+// item is length << FT_OFFSET_BITS | offset in the area. An item with a length of zero is a finished id, or
+// FT_ROW_END.
 enum { FT_OFFSET_BITS = 23, FT_LONGEST_ITEM = 255, FT_ROW_END = 0x7FFFFF };
 
-// A place in a batch: a text, an item of the template, and a cut in the text if that item stands for it.
+// A position in a batch: a text, an item of the template, and a cut in the text if that item stands for it.
 typedef struct {
     size_t row, part, position;
 } ft_cursor;
@@ -47,8 +48,8 @@ typedef struct {
     bool add_special_tokens, split_special_tokens;
 
     ft_cursor next; // the batch is done when next.row is text_count
-    uint64_t
-        host_words; // merged here: too long, with a byte that the vocabulary lacks, or past the area's end
+    // Words that were merged here: too long, with a byte that the vocabulary lacks, or past the area's end.
+    uint64_t host_words;
 
     ft_buffer items; // of the latest round
     size_t item_count, area_used;

@@ -34,7 +34,10 @@ ft_status ft_added_init(ft_added *added, const ft_added_spec *spec, uint32_t id_
         if (token && !in_order(added, token)) return FT_BAD_TABLE;
         added->by_first_byte[bytes[0] + 1]++;
         ft_byte_set_add(&added->filter.first, bytes[0]);
-        ft_byte_set_add(size > 1 ? &added->filter.second : &added->filter.alone, bytes[size > 1]);
+        if (size > 1)
+            ft_byte_set_add(&added->filter.second, bytes[1]);
+        else
+            ft_byte_set_add(&added->filter.alone, bytes[0]);
     }
     for (int byte = 0; byte < 256; byte++) added->by_first_byte[byte + 1] += added->by_first_byte[byte];
     added->count = count;
@@ -88,7 +91,9 @@ bool ft_added_next(const ft_added *added, ft_view text, const uint8_t *traits, u
         size_t start = FT_DISPATCH(ft_added_candidate)(&added->filter, text.bytes, scan->resume, text.length);
         if (start >= text.length) break;
         size_t token = longest_token(added, text.bytes + start, text.length - start);
-        size_t end = scan->resume = start + (token == SIZE_MAX ? 1 : token_size(added, token));
+        size_t end = start + (token == SIZE_MAX ? 1 : token_size(added, token));
+        assert(end <= text.length);
+        scan->resume = end;
         if (token == SIZE_MAX || added->flags[token] & ignored) continue;
         unsigned flags = added->flags[token];
         if (flags & FT_SINGLE_WORD && (has_trait_before(text, start, traits, FT_WORD_CHAR) ||
@@ -104,7 +109,9 @@ bool ft_added_next(const ft_added *added, ft_view text, const uint8_t *traits, u
             while (has_trait_at(text, end, traits, FT_STRIP_CHAR)) end += ft_utf8_length(text.bytes[end]);
             scan->space_end = end;
         }
-        scan->start = start, scan->end = end, scan->id = added->ids[token];
+        scan->start = start;
+        scan->end = end;
+        scan->id = added->ids[token];
         return true;
     }
     return false;

@@ -1,7 +1,7 @@
 // Small helpers that every stage uses.
 #pragma once
 
-#include <assert.h> // on in the builds of native/tests, off in a release
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,6 +18,13 @@
         ft_status status_ = (call);                                                                          \
         if (FT_UNLIKELY(status_ != FT_OK)) return status_;                                                   \
     } while (0)
+
+// Assertions are on in the builds of native/tests, and off in a release. FT_CHECKED guards loops of them.
+#ifdef NDEBUG
+#define FT_CHECKED 0
+#else
+#define FT_CHECKED 1
+#endif
 
 #define FT_NO_ID UINT32_MAX
 

@@ -12,7 +12,8 @@ typedef struct {
 } ft_poll;
 
 FT_INLINE ft_status ft_poll_after(ft_poll *poll, size_t bytes) {
-    if ((poll->bytes += bytes) < FT_POLL_BYTES) return FT_OK;
+    poll->bytes += bytes;
+    if (poll->bytes < FT_POLL_BYTES) return FT_OK;
     poll->bytes = 0;
     return poll->interrupted && poll->interrupted(poll->context) ? FT_INTERRUPTED : FT_OK;
 }

@@ -47,7 +47,9 @@ static void *help(void *unused) {
         pthread_mutex_unlock(&pool.lock);
         pool.work(pool.context);
         pthread_mutex_lock(&pool.lock);
-        if (!--pool.working) pthread_cond_signal(&pool.done);
+        assert(pool.working && pool.work);
+        pool.working--;
+        if (!pool.working) pthread_cond_signal(&pool.done);
     }
     return unused;
 }
@@ -57,8 +59,11 @@ static void start_helpers(size_t count) {
     sigset_t all, previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    for (pthread_t thread; pool.started < count && !pthread_create(&thread, NULL, help, NULL); pool.started++)
+    for (; pool.started < count; pool.started++) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, help, NULL)) break;
         pthread_detach(thread);
+    }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 

@@ -14,5 +14,6 @@ typedef struct {
 enum { FT_CUT_BEFORE = 1, FT_CUT_AFTER = 2 };
 
 FT_INLINE ft_view ft_view_slice(ft_view view, size_t start, size_t end) {
+    assert(start <= end && end <= view.length);
     return (ft_view){view.bytes + start, end - start, view.origins ? view.origins + start : NULL};
 }

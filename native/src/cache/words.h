@@ -2,8 +2,8 @@
 //
 // A bucket is one cache line of two slots, and a slot is a key and a value of 16 bytes each. A word of up to
 // 15 bytes is its own key, with its length in the last byte. A longer word's key is its hash, and its value
-// points to an entry in the arena that holds the whole word. A new word pushes the older slot out, so a
-// lookup reads one line whatever the words are.
+// points to an entry that holds the whole word, in the arena that follows the table. A new word pushes the
+// older slot out, so a lookup reads one line whatever the words are.
 #pragma once
 
 #include "models/model.h"

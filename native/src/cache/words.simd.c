@@ -18,13 +18,13 @@ typedef struct {
     ft_word_slot *buckets[FT_WORD_BATCH];
     uint16_t misses[FT_WORD_BATCH + 1], long_words[FT_WORD_BATCH + 1];
     uint16_t first_miss[FT_WORD_BATCH]; // by a few bits of the bucket's address
-    uint16_t repeats[FT_WORD_BATCH],
-        originals[FT_WORD_BATCH]; // misses that equal an earlier one, and that one
+    uint16_t repeats[FT_WORD_BATCH];    // misses that equal an earlier one
+    uint16_t originals[FT_WORD_BATCH];  // and that one, for each
     ft_word words[FT_WORD_BATCH];
 } lookups;
 
-// By length: the masks for a key's two halves, and the length in its place. All longer words get one key that
-// no slot has.
+// By length: the masks for a key's two halves, and the length as its last byte. All longer words get one key
+// that no slot has.
 #define SHORT(n) {FT_LOW_BYTES(n), 0, (uint64_t)(n) << 56}
 #define LONG(n) {~0ull, FT_LOW_BYTES((n) - 8), (uint64_t)(n) << 56}
 static const uint64_t key_shapes[LONGEST_KEY + 2][4] = {
@@ -42,8 +42,10 @@ FT_INLINE void make_key(const ft_word_cache *cache, const ft_word_batch *batch, 
                         lookups *all, size_t i) {
     const uint8_t *word = batch->text + batch->starts[i];
     const uint64_t *shape = key_shapes[FT_MIN(batch->ends[i] - batch->starts[i], LONGEST_KEY + 1)];
-    uint64_t low = all->keys[i][0] = ft_load64(word) & shape[0];
-    uint64_t high = all->keys[i][1] = (ft_load64(word + 8) & shape[1]) | shape[2];
+    uint64_t low = ft_load64(word) & shape[0];
+    uint64_t high = (ft_load64(word + 8) & shape[1]) | shape[2];
+    all->keys[i][0] = low;
+    all->keys[i][1] = high;
     all->buckets[i] = bucket_of(cache->slots, cache->table_size, ft_fold(low ^ secret[0], high ^ secret[1]));
 }
 
@@ -78,11 +80,15 @@ FT_INLINE uint32_t length_of(const ft_word_batch *batch, size_t i) {
 }
 
 // Takes the long words that the arena holds out of the misses, and returns how many misses are left.
+// To sort without a branch, each loop writes a word to both lists, and advances only the one that it belongs
+// to.
 static size_t find_long_words(const ft_word_cache *cache, const ft_word_batch *batch, lookups *restrict all,
                               size_t miss_count) {
     size_t left = 0, count = 0, candidates = 0;
     for (size_t m = 0; m < miss_count; m++) {
-        size_t i = all->misses[left] = all->long_words[count] = all->misses[m];
+        size_t i = all->misses[m];
+        all->misses[left] = i;
+        all->long_words[count] = i;
         bool is_long = length_of(batch, i) - (LONGEST_KEY + 1) < LONGEST_CACHED - LONGEST_KEY;
         count += is_long;
         left += !is_long;
@@ -94,14 +100,17 @@ static size_t find_long_words(const ft_word_cache *cache, const ft_word_batch *b
         all->buckets[i] = bucket_of(cache->slots, cache->table_size, all->keys[i][0]);
     }
     for (size_t w = 0; w < count; w++) {
-        size_t i = all->misses[left] = all->long_words[candidates] = all->long_words[w];
+        size_t i = all->long_words[w];
+        all->misses[left] = i;
+        all->long_words[candidates] = i;
         bool missed = probe(all, i);
         ft_prefetch(missed ? all : all->values[i].data);
         left += missed;
         candidates += !missed;
     }
     for (size_t w = 0; w < candidates; w++) {
-        size_t i = all->misses[left] = all->long_words[w];
+        size_t i = all->long_words[w];
+        all->misses[left] = i;
         const long_entry *entry = all->values[i].data;
         all->values[i] = entry->value;
         left += !ft_same_bytes(entry->bytes, batch->text + batch->starts[i], length_of(batch, i));
@@ -122,10 +131,11 @@ FT_INLINE ft_quad value_of(const ft_word *word) {
 
 // Copies in steps of 32 bytes, for which the arena has slack.
 FT_INLINE uint8_t *put_in_arena(ft_word_cache *cache, const void *data, size_t size) {
-    uint8_t *place = cache->arena + cache->arena_used;
-    for (size_t i = 0; i < size; i += 32) memcpy(place + i, (const uint8_t *)data + i, 32);
+    uint8_t *copy = cache->arena + cache->arena_used;
+    for (size_t i = 0; i < size; i += 32) memcpy(copy + i, (const uint8_t *)data + i, 32);
     cache->arena_used += (size + 7) / 8 * 8;
-    return place;
+    assert(cache->arena_used <= cache->table_size / 2);
+    return copy;
 }
 
 static bool arena_is_full(const ft_word_cache *cache) {
@@ -152,7 +162,10 @@ FT_INLINE void remember(ft_word_cache *cache, const lookups *all, size_t i, cons
         }
         if (word->count > FT_INLINE_IDS)
             value = spilled(put_in_arena(cache, word->ids, word->count * sizeof(uint32_t)), word->count);
-        if (entry) entry->value.ids = value, value = spilled(entry, 0);
+        if (entry) {
+            entry->value.ids = value;
+            value = spilled(entry, 0);
+        }
     }
     // The second slot is tried first, so it must not hide the first by starting with the same eight bytes.
     ft_word_slot *bucket = all->buckets[i];
@@ -166,8 +179,9 @@ FT_INLINE void remember(ft_word_cache *cache, const lookups *all, size_t i, cons
     bucket[0].value.ids = value;
 }
 
-// A new name often recurs within its batch. Returns how many distinct misses are left. The table is never
-// cleared, since an entry counts only if it names a miss of this batch with the same bytes.
+// A word that is new to the cache often recurs within its batch. Returns how many distinct misses are left.
+// `first_miss` is never cleared, since an entry counts only if it names a miss of this batch with the same
+// bytes.
 static size_t drop_repeats(const ft_word_batch *batch, lookups *restrict all, size_t miss_count) {
     size_t distinct = 0;
     for (size_t m = 0; m < miss_count; m++) {
@@ -181,7 +195,8 @@ static size_t drop_repeats(const ft_word_batch *batch, lookups *restrict all, si
             all->repeats[m - distinct] = i;
             all->originals[m - distinct] = earlier;
         } else {
-            all->misses[ *first = distinct++] = i;
+            *first = distinct;
+            all->misses[distinct++] = i;
         }
     }
     return distinct;
@@ -203,6 +218,7 @@ static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batc
 
 ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,
                                       ft_lookup_scratch *scratch) {
+    assert(batch->count && batch->count <= FT_WORD_BATCH);
     bool is_new = !scratch->batch.data;
     lookups *all = ft_buffer_reserve(&scratch->batch, sizeof *all);
     if (!all) return FT_NO_MEMORY;
@@ -210,13 +226,16 @@ ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model 
     if (arena_is_full(cache) && !batch->read_only) empty_arena(cache);
     batch->values = all->values;
     size_t miss_count = find_long_words(cache, batch, all, find_short_words(*cache, *batch, all));
-    if (!(batch->misses = miss_count)) return FT_OK;
+    batch->misses = 0;
+    if (!miss_count) return FT_OK;
 
     batch->misses = drop_repeats(batch, all, miss_count);
     FT_TRY(ask_model(model, batch, all, scratch));
     for (size_t m = 0; m < batch->misses; m++) {
         __builtin_prefetch(all->buckets[all->misses[FT_MIN(m + 8, batch->misses - 1)]]);
-        ft_quad value = all->values[all->misses[m]].ids = value_of(all->words + m);
+        assert(all->words[m].count <= all->words[m].length);
+        ft_quad value = value_of(all->words + m);
+        all->values[all->misses[m]].ids = value;
         if (!batch->read_only) remember(cache, all, all->misses[m], all->words + m, value);
     }
     for (size_t r = 0; r < miss_count - batch->misses; r++)

@@ -9,7 +9,8 @@ static bool step_valid(const ft_decode_step *step) {
 }
 
 static ft_status copy_steps(ft_decoder *decoder, const ft_decoder_spec *spec) {
-    if (!(decoder->steps = calloc(spec->step_count + 1, sizeof *decoder->steps))) return FT_NO_MEMORY;
+    decoder->steps = calloc(spec->step_count + 1, sizeof *decoder->steps);
+    if (!decoder->steps) return FT_NO_MEMORY;
     for (size_t i = 0; i < spec->step_count; i++) {
         if (!step_valid(&spec->steps[i])) return FT_BAD_TABLE;
         ft_decode_step *step = &decoder->steps[decoder->step_count++];
@@ -102,7 +103,8 @@ static ft_status predecode(ft_decoder *decoder, const ft_decoder_spec *spec, siz
 static ft_status build(ft_decoder *decoder, const ft_decoder_spec *spec) {
     FT_TRY(copy_steps(decoder, spec));
     decoder->count = spec->tokens.count;
-    if (!(decoder->slots = ft_table_new((decoder->count + 1) * sizeof *decoder->slots))) return FT_NO_MEMORY;
+    decoder->slots = ft_table_new((decoder->count + 1) * sizeof *decoder->slots);
+    if (!decoder->slots) return FT_NO_MEMORY;
     for (size_t id = 0; id <= decoder->count; id++) {
         unsigned flags = id < decoder->count ? spec->flags[id] : FT_ID_UNUSED;
         decoder->slots[id].tag = (flags & (FT_ID_SPECIAL | FT_ID_UNUSED)) << FT_SLOT_SHIFT;

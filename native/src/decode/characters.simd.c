@@ -49,9 +49,10 @@ FT_INLINE void decode_everywhere(const uint8_t *restrict bytes, uint16_t *restri
     }
 }
 
-FT_INLINE void store(const uint8_t *restrict bytes, size_t size, void *restrict characters, unsigned width) {
+FT_INLINE void store(const uint8_t *restrict text, size_t size, void *restrict characters, unsigned width) {
     size_t length = 0;
-    for (size_t at = 0; at < size; at += 64, bytes += 64) {
+    for (size_t at = 0; at < size; at += 64) {
+        const uint8_t *bytes = text + at;
         ft_vec block = ft_vec_load(bytes);
         uint64_t inside = ft_low_bits(size - at), high = ft_vec_bit(block, 7);
         if (!(high | ~inside)) {
@@ -60,16 +61,16 @@ FT_INLINE void store(const uint8_t *restrict bytes, size_t size, void *restrict 
             continue;
         }
         uint16_t codes[64];
-        uint32_t places[64];
+        uint32_t positions[64];
         uint64_t starts = inside & (~high | ft_vec_bit(block, 6));
-        unsigned count = ft_list_bits(starts, 0, places);
+        unsigned count = ft_list_bits(starts, 0, positions);
         decode_everywhere(bytes, codes);
-        for (unsigned i = 0; i < count; i++) put(characters, width, length + i, codes[places[i]]);
+        for (unsigned i = 0; i < count; i++) put(characters, width, length + i, codes[positions[i]]);
         uint64_t four = width == 4 ? inside & ft_vec_between(block, 0xF0, 0xFF) : 0;
         for (; four; four &= four - 1) {
-            unsigned place = __builtin_ctzll(four),
-                     before = __builtin_popcountll(starts & ft_low_bits(place));
-            put(characters, width, length + before, ft_utf8_decode(bytes + place));
+            unsigned position = __builtin_ctzll(four),
+                     before = __builtin_popcountll(starts & ft_low_bits(position));
+            put(characters, width, length + before, ft_utf8_decode(bytes + position));
         }
         length += count;
     }

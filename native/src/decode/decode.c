@@ -41,6 +41,7 @@ static ft_status join_inner(const ft_decoder *decoder, const uint32_t *ids, size
             }
         }
         text->size = out - start;
+        assert(text->size <= text->bytes.capacity);
         if (overflow.size) FT_TRY(ft_list_write(text, overflow));
     }
     return FT_OK;
@@ -50,11 +51,12 @@ static ft_status join(const ft_decoder *decoder, const uint32_t *ids, size_t cou
                       ft_token_list *text) {
     FT_TRY(ft_list_clear(text));
     if (decoder->edge == FT_EACH_FIRST) {
-        while (count && slot_of(decoder, *ids)->tag & skipped) ids++, count--;
-        if (count) {
-            FT_TRY(ft_list_write(text, ft_token_at(&decoder->edge_tokens, *ids)));
-            ids++, count--;
-        }
+        size_t first = 0;
+        while (first < count && slot_of(decoder, ids[first])->tag & skipped) first++;
+        if (first == count) return ft_list_close(text);
+        FT_TRY(ft_list_write(text, ft_token_at(&decoder->edge_tokens, ids[first])));
+        ids += first + 1;
+        count -= first + 1;
     }
     while (count && decoder->edge == FT_EACH_LAST && slot_of(decoder, ids[count - 1])->tag & skipped) count--;
     bool has_last = count && decoder->edge == FT_EACH_LAST;
@@ -83,8 +85,11 @@ static bool strip_in_place(const ft_decode_step *step, ft_decoded *text) {
     if (step->action != FT_DECODE_STRIP || step->scope != FT_ALL_TOKENS || step->stop ||
         step->pattern_size != 1 || *step->pattern >= 0x80)
         return false;
-    for (size_t i = 0; i < step->start && text->size && *text->bytes == *step->pattern; i++)
-        text->bytes++, text->size--, text->length--;
+    for (size_t i = 0; i < step->start && text->size && *text->bytes == *step->pattern; i++) {
+        text->bytes++;
+        text->size--;
+        text->length--;
+    }
     return true;
 }
 

@@ -35,7 +35,8 @@ static ft_status replace(const ft_decode_step *step, ft_piece token, ft_token_li
         }
         FT_TRY(ft_list_write(out, slice(token, copied, at)));
         FT_TRY(ft_list_write(out, (ft_piece){step->content, step->content_size}));
-        copied = at += step->pattern_size;
+        at += step->pattern_size;
+        copied = at;
     }
     return ft_list_add(out, slice(token, copied, token.size));
 }
@@ -50,9 +51,10 @@ static ft_status continue_word(const ft_decode_step *step, ft_piece token, ft_to
 static ft_status strip(const ft_decode_step *step, ft_piece token, ft_token_list *out) {
     size_t start = 0, end = token.size, size = step->pattern_size;
     for (size_t i = 0; i < step->start && has_pattern(step, token, start); i++) start += size;
-    for (size_t i = 0; i < step->stop; i++, end -= size) {
+    for (size_t i = 0; i < step->stop; i++) {
         if (!end) return FT_DECLINED;
         if (end < size || !has_pattern(step, token, end - size)) break;
+        end -= size;
     }
     return start > end ? FT_DECLINED : ft_list_add(out, slice(token, start, end));
 }
@@ -65,7 +67,7 @@ static int alphabet_byte(uint32_t code) {
     return code == 0x143 ? 0xAD : -1;
 }
 
-static ft_status spell_bytes(ft_piece token, ft_token_list *out) {
+static ft_status alphabet_to_bytes(ft_piece token, ft_token_list *out) {
     uint8_t *bytes = ft_buffer_reserve(&out->bytes, out->size + token.size);
     if (!bytes) return FT_NO_MEMORY;
     size_t size = out->size;
@@ -97,7 +99,7 @@ static ft_status rewrite_each(const ft_decode_step *step, ft_standing standing, 
                : step->action == FT_DECODE_REPLACE  ? replace(step, token, out)
                : step->action == FT_DECODE_CONTINUE ? continue_word(step, token, out)
                : step->action == FT_DECODE_STRIP    ? strip(step, token, out)
-                                                    : spell_bytes(token, out));
+                                                    : alphabet_to_bytes(token, out));
     }
     return FT_OK;
 }
@@ -118,18 +120,22 @@ int ft_fallback_byte(ft_piece token) {
 static ft_status join_fallback_bytes(const ft_token_list *in, ft_token_list *out) {
     for (size_t i = 0; i < in->count;) {
         size_t run = 0;
-        for (int byte; i < in->count && (byte = ft_fallback_byte(ft_token_at(in, i))) >= 0; i++) {
+        for (; i < in->count; i++) {
+            int byte = ft_fallback_byte(ft_token_at(in, i));
+            if (byte < 0) break;
             uint8_t *bytes = ft_buffer_reserve(&out->bytes, out->size + run + 1);
             if (!bytes) return FT_NO_MEMORY;
-            bytes[out->size + run++] = byte;
+            bytes[out->size + run] = byte;
+            run++;
         }
         if (!run) {
-            FT_TRY(ft_list_add(out, ft_token_at(in, i++)));
+            FT_TRY(ft_list_add(out, ft_token_at(in, i)));
+            i++;
         } else if (ft_utf8_valid((uint8_t *)out->bytes.data + out->size, run)) {
             out->size += run;
             FT_TRY(ft_list_close(out));
         } else {
-            while (run--) FT_TRY(ft_list_add(out, replacement));
+            for (; run; run--) FT_TRY(ft_list_add(out, replacement));
         }
     }
     return FT_OK;
@@ -143,8 +149,10 @@ static size_t character_prefix(ft_piece text, bool *whole) {
     uint8_t low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
     uint8_t high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
     size_t size = 1, wanted = ft_utf8_length(lead);
-    for (; size < FT_MIN(wanted, text.size) && text.bytes[size] >= low && text.bytes[size] <= high; size++)
-        low = 0x80, high = 0xBF;
+    for (; size < FT_MIN(wanted, text.size) && text.bytes[size] >= low && text.bytes[size] <= high; size++) {
+        low = 0x80;
+        high = 0xBF;
+    }
     *whole = size == wanted;
     return size;
 }

@@ -5,7 +5,8 @@
 #include "base/base.h"
 #include "fasttok/decoder.h"
 
-// Where the tokens of a list are taken to stand.
+// Whether a list's tokens are one row in order, or a vocabulary in which each is treated as a row's first,
+// inner or last token.
 typedef enum { FT_IN_ORDER, FT_EACH_FIRST, FT_EACH_INNER, FT_EACH_LAST } ft_standing;
 
 typedef struct {
@@ -14,6 +15,7 @@ typedef struct {
 } ft_piece;
 
 FT_INLINE ft_piece ft_token_at(const ft_token_list *list, size_t index) {
+    assert(index < list->count);
     const size_t *offsets = list->offsets.data;
     return (ft_piece){(const uint8_t *)list->bytes.data + offsets[index],
                       offsets[index + 1] - offsets[index]};
@@ -22,7 +24,9 @@ FT_INLINE ft_piece ft_token_at(const ft_token_list *list, size_t index) {
 FT_INLINE ft_status ft_list_clear(ft_token_list *list) {
     if (!ft_buffer_reserve(&list->bytes, 0) || !ft_buffer_reserve(&list->offsets, sizeof(size_t)))
         return FT_NO_MEMORY;
-    *(size_t *)list->offsets.data = list->count = list->size = 0;
+    *(size_t *)list->offsets.data = 0;
+    list->count = 0;
+    list->size = 0;
     return FT_OK;
 }
 
@@ -42,7 +46,8 @@ FT_INLINE ft_status ft_list_write(ft_token_list *list, ft_piece piece) {
 FT_INLINE ft_status ft_list_close(ft_token_list *list) {
     size_t *offsets = ft_buffer_reserve(&list->offsets, (list->count + 2) * sizeof *offsets);
     if (!offsets) return FT_NO_MEMORY;
-    offsets[++list->count] = list->size;
+    list->count++;
+    offsets[list->count] = list->size;
     return FT_OK;
 }
 

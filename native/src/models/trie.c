@@ -6,10 +6,11 @@
 enum { MAX_SLOTS = 1 << 24, SEARCH_BACK = 256, BITMAP_WORDS = (MAX_SLOTS + 2 * (UINT16_MAX + 1)) / 64 };
 
 typedef struct {
-    uint32_t next; // where its next label is in `spellings`
+    uint32_t next; // where its next label is in `key_labels`
     uint32_t id;
 } key;
 
+// A node while the trie is built.
 typedef struct {
     ft_trie_node node;
     uint32_t slot, id;
@@ -18,21 +19,23 @@ typedef struct {
 
 typedef struct {
     ft_trie *trie;
-    uint16_t *spellings;
+    uint16_t *key_labels;
     key *keys, *moved;
     uint32_t key_count;
     ft_buffer drafts; // in breadth-first order
     size_t draft_count;
     uint64_t taken_slots[BITMAP_WORDS], taken_bases[BITMAP_WORDS];
-    uint32_t cursors[32];            // by log2 of the number of children: where the lowest one last went
-    uint32_t places[UINT16_MAX + 1]; // by label; zero between nodes
+    uint32_t cursors[32]; // by log2 of the number of children: where the lowest one last went
+    uint32_t cursor_of[UINT16_MAX +
+                       1]; // by label: a child's count of keys, then where its next goes; zero between nodes
     uint16_t children[UINT16_MAX + 1];
 } builder;
 
 static ft_status number_characters(ft_trie *trie, const ft_strings *tokens) {
     trie->code_limit = 0x10000; // only characters past this need a bounds check
     trie->label_count = FT_FIRST_LABEL;
-    if (!(trie->labels = calloc(FT_CODE_POINTS + 1, sizeof *trie->labels))) return FT_NO_MEMORY;
+    trie->labels = calloc(FT_CODE_POINTS + 1, sizeof *trie->labels);
+    if (!trie->labels) return FT_NO_MEMORY;
     for (size_t id = 0; id < tokens->count; id++) {
         const uint8_t *at = tokens->bytes + tokens->offsets[id],
                       *end = tokens->bytes + tokens->offsets[id + 1];
@@ -49,22 +52,22 @@ static ft_status number_characters(ft_trie *trie, const ft_strings *tokens) {
 }
 
 static ft_status list_keys(builder *b, const ft_strings *tokens, const uint8_t *prefix, size_t prefix_size) {
-    b->spellings = malloc(2 * (tokens->size + 2 * tokens->count + 1) * sizeof *b->spellings);
+    b->key_labels = malloc(2 * (tokens->size + 2 * tokens->count + 1) * sizeof *b->key_labels);
     b->keys = malloc((2 * tokens->count + 1) * sizeof *b->keys);
     b->moved = malloc((2 * tokens->count + 1) * sizeof *b->keys);
-    if (!b->spellings || !b->keys || !b->moved) return FT_NO_MEMORY;
+    if (!b->key_labels || !b->keys || !b->moved) return FT_NO_MEMORY;
     for (uint32_t id = 0, used = 0; id < tokens->count; id++) {
         const uint8_t *token = tokens->bytes + tokens->offsets[id];
         size_t size = tokens->offsets[id + 1] - tokens->offsets[id];
         if (!size) continue;
-        size_t length = ft_trie_spell(b->trie, token, size, b->spellings + used);
+        size_t length = ft_trie_labels(b->trie, token, size, b->key_labels + used);
         b->trie->depth = FT_MAX(b->trie->depth, length);
         b->keys[b->key_count++] = (key){used, id};
         used += length + 1;
         if (!prefix || size <= prefix_size || memcmp(token, prefix, prefix_size)) continue;
         b->keys[b->key_count++] = (key){used, id};
-        b->spellings[used++] = FT_LABEL_CONTINUATION;
-        used += ft_trie_spell(b->trie, token + prefix_size, size - prefix_size, b->spellings + used) + 1;
+        b->key_labels[used++] = FT_LABEL_CONTINUATION;
+        used += ft_trie_labels(b->trie, token + prefix_size, size - prefix_size, b->key_labels + used) + 1;
     }
     return b->trie->depth <= FT_MAX_TRIE_DEPTH ? FT_OK : FT_BAD_TABLE;
 }
@@ -97,28 +100,34 @@ static uint32_t find_base(builder *b, const uint16_t *labels, size_t count) {
 static size_t draft_children(builder *b, draft *parent, draft *children) {
     size_t count = 0;
     for (uint32_t i = parent->first_key; i < parent->end_key; i++) {
-        key item = b->moved[i] = b->keys[i];
-        uint16_t label = b->spellings[item.next];
-        if (label == FT_LABEL_END)
+        key item = b->keys[i];
+        b->moved[i] = item;
+        uint16_t label = b->key_labels[item.next];
+        if (label == FT_LABEL_END) {
             parent->id = item.id;
-        else if (!b->places[label]++)
-            b->children[count++] = label;
+            continue;
+        }
+        if (!b->cursor_of[label]) b->children[count++] = label;
+        b->cursor_of[label]++;
     }
     for (uint32_t i = 0, start = parent->first_key; i < count; i++) {
         uint16_t label = b->children[i];
         children[i] = (draft){.node = {.label = label, .parent = parent->slot},
                               .id = FT_NO_ID,
                               .first_key = start,
-                              .end_key = start + b->places[label]};
-        b->places[label] = start;
+                              .end_key = start + b->cursor_of[label]};
+        b->cursor_of[label] = start;
         start = children[i].end_key;
     }
     for (uint32_t i = parent->first_key; i < parent->end_key; i++) {
         key item = b->moved[i];
-        uint16_t label = b->spellings[item.next++];
-        if (label != FT_LABEL_END) b->keys[b->places[label]++] = item;
+        uint16_t label = b->key_labels[item.next];
+        if (label == FT_LABEL_END) continue;
+        item.next++;
+        b->keys[b->cursor_of[label]] = item;
+        b->cursor_of[label]++;
     }
-    for (size_t i = 0; i < count; i++) b->places[b->children[i]] = 0;
+    for (size_t i = 0; i < count; i++) b->cursor_of[b->children[i]] = 0;
     return count;
 }
 
@@ -134,11 +143,14 @@ static ft_status place_nodes(builder *b) {
         if (!i) drafts[0] = (draft){.node.label = FT_NO_LABEL, .id = FT_NO_ID, .end_key = b->key_count};
         draft *children = drafts + b->draft_count;
         size_t count = draft_children(b, &drafts[i], children);
-        uint32_t base = drafts[i].node.base = i && count ? find_base(b, b->children, count) : 0;
+        uint32_t base = i && count ? find_base(b, b->children, count) : 0;
+        drafts[i].node.base = base;
         if (base >= MAX_SLOTS) return FT_BAD_TABLE;
         set_bit(b->taken_bases, base);
         for (draft *child = children; child < children + count; child++) {
-            set_bit(b->taken_slots, child->slot = base + child->node.label);
+            child->slot = base + child->node.label;
+            assert(!i || !(bits_at(b->taken_slots, child->slot) & 1));
+            set_bit(b->taken_slots, child->slot);
             drafts[i].node.signature |= 1 << (child->node.label & 15);
         }
         b->draft_count += count;
@@ -181,7 +193,7 @@ ft_status ft_trie_build(ft_trie *trie, const ft_strings *tokens, const uint8_t *
     if (!b) return FT_NO_MEMORY;
     b->trie = trie;
     ft_status status = build(b, tokens, prefix, prefix_size);
-    free(b->spellings);
+    free(b->key_labels);
     free(b->keys);
     free(b->moved);
     ft_buffer_free(&b->drafts);

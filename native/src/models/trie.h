@@ -47,19 +47,22 @@ ft_status ft_trie_build(ft_trie *trie, const ft_strings *tokens, const uint8_t *
 void ft_trie_free(ft_trie *trie);
 
 // Writes the labels of the text's characters and FT_LABEL_END, and returns the number of characters.
-FT_INLINE size_t ft_trie_spell(const ft_trie *trie, const uint8_t *text, size_t size, uint16_t *labels) {
+FT_INLINE size_t ft_trie_labels(const ft_trie *trie, const uint8_t *text, size_t size, uint16_t *labels) {
     const uint16_t *table = trie->labels;
     uint16_t *out = labels;
     for (const uint8_t *end = text + size; text < end;) {
         uint32_t code = ft_utf8_decode(text);
-        if (*text < 0x80)
+        if (*text < 0x80) {
             text += 1;
-        else if (*text < 0xE0)
+        } else if (*text < 0xE0) {
             text += 2;
-        else if (*text < 0xF0)
+        } else if (*text < 0xF0) {
             text += 3;
-        else
-            text += 4, code = FT_MIN(code, trie->code_limit);
+        } else {
+            text += 4;
+            code = FT_MIN(code, trie->code_limit);
+        }
+        assert(text <= end);
         *out++ = table[code];
     }
     *out = FT_LABEL_END;

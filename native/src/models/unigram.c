@@ -1,6 +1,6 @@
 // Viterbi over a group of words at once, in passes that have no branch on the text:
 //
-// 1. The words are spelled as labels, one after another with FT_LABEL_END between.
+// 1. The words are written as labels, one after another with FT_LABEL_END between.
 // 2. A trie walk starts at every character, and all advance one step per round. They are independent, so
 //    their cache misses overlap. Each token that a walk passes is an edge.
 // 3. The edges are sorted by start, and relaxed in that order with a strict comparison. Each word's sums
@@ -57,8 +57,10 @@ typedef struct {
 
 static uint32_t find_token(const ft_trie *trie, const uint16_t *labels, size_t length) {
     uint32_t slot = FT_TRIE_ROOT;
-    for (size_t i = 0; i < length; i++)
-        if (!(slot = ft_trie_child(trie, slot, labels[i]))) break;
+    for (size_t i = 0; i < length; i++) {
+        slot = ft_trie_child(trie, slot, labels[i]);
+        if (slot == FT_TRIE_ROOT) break;
+    }
     return trie->ids[slot];
 }
 
@@ -83,7 +85,7 @@ static ft_status build(ft_unigram *model, const ft_unigram_spec *spec) {
         char name[8];
         uint16_t labels[8];
         size_t length =
-            ft_trie_spell(trie, (uint8_t *)name, snprintf(name, sizeof name, "<0x%02X>", byte), labels);
+            ft_trie_labels(trie, (uint8_t *)name, snprintf(name, sizeof name, "<0x%02X>", byte), labels);
         model->byte_ids[byte] = find_token(trie, labels, length);
     }
     model->unknown_id = spec->unknown_id < 0 ? FT_NO_ID : (uint32_t)spec->unknown_id;
@@ -112,7 +114,8 @@ static bool lay_out(const ft_unigram *model, size_t positions, ft_buffer *scratc
     positions += 2;
     size_t size = positions * (sizeof *l->sums + sizeof *l->best + sizeof *l->labels) +
                   2 * edges * sizeof(edge) + starts * (sizeof *l->walks + sizeof *l->counts);
-    if (!(l->sums = ft_buffer_reserve(scratch, size))) return false;
+    l->sums = ft_buffer_reserve(scratch, size);
+    if (!l->sums) return false;
     l->best = (edge *)(l->sums + positions);
     l->edges = l->best + positions;
     l->sorted = l->edges + edges;
@@ -164,14 +167,18 @@ static size_t find_edges(const ft_trie_node *nodes, const uint16_t *labels, size
 static void sort_edges(const uint16_t *labels, size_t starts, size_t found, const lattice *l) {
     edge *sorted = l->sorted;
     const edge *edges = l->edges;
-    uint32_t *places = l->counts;
-    for (size_t start = 0, place = 0; start < starts; start++) {
-        sorted[place++] = make_edge(labels[start], start, 1);
-        size_t count = places[start];
-        places[start] = place;
-        place += count;
+    uint32_t *next_free = l->counts;
+    for (size_t start = 0, first_free = 0; start < starts; start++) {
+        sorted[first_free++] = make_edge(labels[start], start, 1);
+        size_t count = next_free[start];
+        next_free[start] = first_free;
+        first_free += count;
     }
-    for (size_t i = 0; i < found; i++) sorted[places[edge_start(edges[i])]++] = edges[i];
+    for (size_t i = 0; i < found; i++) {
+        size_t index = next_free[edge_start(edges[i])]++;
+        assert(index < starts + found);
+        sorted[index] = edges[i];
+    }
 }
 
 static void relax(const ft_trie_node *nodes, const edge *edges, size_t count, double *sums, edge *best) {
@@ -179,13 +186,13 @@ static void relax(const ft_trie_node *nodes, const edge *edges, size_t count, do
         edge e = edges[i];
         size_t start = edge_start(e), end = start + edge_length(e);
         double sum = sums[start] + nodes[(uint32_t)e].score, known = sums[end];
-        best[end] ^= (best[end] ^ e) & -(edge)(sum > known);
+        best[end] ^= (best[end] ^ e) & -(edge)(sum > known); // takes e if the sum is greater, with no branch
         sums[end] = FT_MAX(sum, known);
     }
 }
 
 static size_t skip_characters(const uint8_t *bytes, size_t at, size_t count) {
-    while (count--) at += ft_utf8_length(bytes[at]);
+    for (; count; count--) at += ft_utf8_length(bytes[at]);
     return at;
 }
 
@@ -201,7 +208,10 @@ static void add_unknown(const ft_unigram *model, ft_word *word, const uint16_t *
     bool as_bytes = id == FT_NO_ID && model->byte_fallback;
     for (size_t i = range.start; as_bytes && i < range.end; i++)
         as_bytes = model->byte_ids[word->bytes[i]] != FT_NO_ID;
-    if (!as_bytes) return add_token(word, id == FT_NO_ID ? model->unknown_id : id, range);
+    if (!as_bytes) {
+        add_token(word, id == FT_NO_ID ? model->unknown_id : id, range);
+        return;
+    }
     for (size_t i = range.start; i < range.end; i++) add_token(word, model->byte_ids[word->bytes[i]], range);
 }
 
@@ -219,7 +229,7 @@ static void write_in_full(const ft_unigram *model, ft_word *word, const uint16_t
         edge first = *path++;
         size_t length = edge_length(first);
         bool unknown = is_unknown(model, first);
-        while (unknown && path < end && is_unknown(model, *path)) length += edge_length(*path++);
+        for (; unknown && path < end && is_unknown(model, *path); path++) length += edge_length(*path);
         range = (ft_span){range.end, skip_characters(word->bytes, range.end, length)};
         if (unknown)
             add_unknown(model, word, labels, length, range);
@@ -234,7 +244,9 @@ static void write_words(const ft_unigram *model, ft_word *words, size_t count, s
     const uint32_t *ids = model->trie.ids;
     edge *path = (edge *)l->sums + positions; // the sums are no longer needed
     for (size_t at = positions; at; at -= edge_length(*path)) {
-        *--path = l->best[at];
+        path--;
+        *path = l->best[at];
+        assert(edge_length(*path) && edge_length(*path) <= at);
         __builtin_prefetch(&ids[(uint32_t)*path]);
     }
     const uint16_t *labels = l->labels;
@@ -266,15 +278,17 @@ static ft_status encode_group(const ft_unigram *model, ft_word *words, size_t co
     if (!lay_out(model, size, scratch, &l)) return FT_NO_MEMORY;
     size_t positions = 0;
     for (ft_word *word = words; word < words + count; word++) {
-        word->count = ft_trie_spell(trie, word->bytes, word->length, l.labels + positions); // for now
+        word->count = ft_trie_labels(trie, word->bytes, word->length,
+                                     l.labels + positions); // of characters, until write_words
         positions += word->count + 1;
     }
     l.labels[positions] = FT_LABEL_END;
     for (size_t at = 0; at < positions; at++) l.sums[at] = -INFINITY;
     // The edge over FT_LABEL_END scores minus infinity, so it leaves a word's start as it is set here.
-    for (size_t i = 0, at = 0; i <= count; at += i < count ? words[i].count + 1 : 0, i++) {
+    for (size_t i = 0, at = 0; i <= count; i++) {
         l.sums[at] = 0;
         l.best[at] = make_edge(FT_LABEL_END, 0, 1);
+        if (i < count) at += words[i].count + 1;
     }
     for (size_t at = 0; at < positions; at += model->window) {
         size_t starts = FT_MIN(model->window, positions - at);
@@ -290,9 +304,12 @@ static ft_status encode_group(const ft_unigram *model, ft_word *words, size_t co
 
 ft_status ft_unigram_encode(const ft_unigram *model, ft_word *words, size_t count, ft_buffer *scratch,
                             ft_poll *poll) {
-    for (size_t taken, size; count; words += taken, count -= taken) {
-        taken = ft_take_group(words, count, GROUP_BYTES, &size);
+    while (count) {
+        size_t size;
+        size_t taken = ft_take_group(words, count, GROUP_BYTES, &size);
         FT_TRY(encode_group(model, words, taken, size, scratch, poll));
+        words += taken;
+        count -= taken;
     }
     return FT_OK;
 }

@@ -12,11 +12,11 @@ typedef struct {
     ft_span *ranges;      // out, unless NULL: each token's bytes within the word, as stock reports them
 } ft_word;
 
-// How many of the words to work on together: one, and then as many as keep *size, which is their bytes and
-// one more for each, within the limit.
+// How many of the words to work on together: at least one, and as many as fit the limit. Sets *size to their
+// bytes, plus one for each word.
 FT_INLINE size_t ft_take_group(const ft_word *words, size_t count, size_t limit, size_t *size) {
     size_t taken = 1;
     *size = words[0].length + 1;
-    while (taken < count && *size + words[taken].length < limit) *size += words[taken++].length + 1;
+    for (; taken < count && *size + words[taken].length < limit; taken++) *size += words[taken].length + 1;
     return taken;
 }

@@ -27,14 +27,18 @@ typedef struct {
     uint32_t slot;     // the node reached
     uint32_t next;     // the slot to try from there
     uint32_t position; // of the next label
-    uint32_t written;  // where the next pops go in the trail
+    uint32_t written;  // where the next pops go in the output
 } walk;
 
 // Gives the ids that the pops stand for, and returns how many.
 FT_INLINE size_t open_pops(const ft_wordpiece *model, const uint32_t *pops, const uint32_t **ids) {
-    if (FT_LIKELY(*pops < FT_MAX_IDS)) return *ids = pops, 1;
+    if (FT_LIKELY(*pops < FT_MAX_IDS)) {
+        *ids = pops;
+        return 1;
+    }
     const uint32_t *list = (const uint32_t *)model->lists.data + (*pops - FT_MAX_IDS);
-    return *ids = list + 1, list[0];
+    *ids = list + 1;
+    return list[0];
 }
 
 // Adds the pops to the list that starts at `head`, the last one.
@@ -60,8 +64,10 @@ static ft_status link_node(ft_wordpiece *model, uint32_t slot) {
     node->failure = node->pops == FT_NO_ID ? NOWHERE : CONTINUATION;
     if (node->failure) return FT_OK;
     uint32_t from = parent->failure;
-    while (from && !(node->failure = ft_trie_child(trie, from, node->label)))
-        from = trie->nodes[from].failure;
+    for (; from != NOWHERE; from = trie->nodes[from].failure) {
+        node->failure = ft_trie_child(trie, from, node->label);
+        if (node->failure != NOWHERE) break;
+    }
     node->pops = parent->pops;
     if (!from || from == parent->failure) return FT_OK;
     size_t head = model->listed;
@@ -78,14 +84,15 @@ static ft_status build(ft_wordpiece *model, const ft_wordpiece_spec *spec) {
         return FT_BAD_TABLE;
     FT_TRY(
         ft_trie_build(&model->trie, tokens, spec->prefix ? spec->prefix : (uint8_t *)"", spec->prefix_size));
-    // Linking a node reads the links of shallower nodes only, and overwrites its place in the order.
+    // Linking a node reads the links of shallower nodes only, and overwrites its `parent` and `next`.
     ft_trie_node *nodes = model->trie.nodes;
     nodes[FT_TRIE_ROOT].failure = NOWHERE;
     for (uint32_t slot = nodes[FT_TRIE_ROOT].next, next; slot; slot = next) {
         next = nodes[slot].next;
         FT_TRY(link_node(model, slot));
     }
-    if (!(model->sizes = malloc((tokens->count + 1) * sizeof *model->sizes))) return FT_NO_MEMORY;
+    model->sizes = malloc((tokens->count + 1) * sizeof *model->sizes);
+    if (!model->sizes) return FT_NO_MEMORY;
     for (size_t id = 0; id < tokens->count; id++)
         model->sizes[id] = tokens->offsets[id + 1] - tokens->offsets[id];
     model->prefix_size = spec->prefix_size;
@@ -119,7 +126,7 @@ FT_INLINE uint32_t choose(uint32_t condition, uint32_t yes, uint32_t no) {
 #define MATCHED (FT_NO_ID - 1)
 #define UNMATCHED FT_NO_ID
 
-// Writes each word's pops to the trail, from the word's own position, and then MATCHED or UNMATCHED. There
+// Writes each word's pops to `trail`, from the word's own position, and then MATCHED or UNMATCHED. There
 // is room, since pops stand for at least one character.
 static void run_walks(const ft_trie_node *nodes, const uint16_t *labels, walk *walks, size_t active,
                       uint32_t *trail) {
@@ -149,7 +156,8 @@ static ft_status write_word(const ft_wordpiece *model, ft_word *word, const uint
     size_t count = 0;
     for (; *trail < MATCHED; trail++) {
         const uint32_t *ids;
-        for (size_t left = open_pops(model, trail, &ids); left--;) word->ids[count++] = *ids++;
+        size_t popped = open_pops(model, trail, &ids);
+        for (size_t i = 0; i < popped; i++) word->ids[count++] = ids[i];
     }
     word->count = count;
     if (*trail == UNMATCHED) {
@@ -158,8 +166,10 @@ static ft_status write_word(const ft_wordpiece *model, ft_word *word, const uint
         if (word->ranges) word->ranges[0] = (ft_span){0, word->length};
         return model->unknown_id == FT_NO_ID ? FT_DECLINED : FT_OK;
     }
-    for (uint32_t i = 0, at = 0; word->ranges && i < count; at = word->ranges[i++].end)
+    for (uint32_t i = 0, at = 0; word->ranges && i < count; i++) {
         word->ranges[i] = (ft_span){at, at + model->sizes[word->ids[i]] - (i ? model->prefix_size : 0)};
+        at = word->ranges[i].end;
+    }
     return FT_OK;
 }
 
@@ -172,11 +182,11 @@ static ft_status encode_group(const ft_wordpiece *model, ft_word *words, size_t 
     uint16_t *labels = (uint16_t *)(trail + size);
     size_t active = 0;
     for (ft_word *word = words; word < words + count; word++) {
-        size_t length = ft_trie_spell(&model->trie, word->bytes, word->length, labels + position);
+        size_t length = ft_trie_labels(&model->trie, word->bytes, word->length, labels + position);
         walks[active] = (walk){FT_TRIE_ROOT, labels[position], position, position};
         active += length <= model->max_characters;
         trail[position] = UNMATCHED;
-        word->count = position; // for now
+        word->count = position; // of its pops, until write_word
         position += length + 1;
     }
     run_walks(model->trie.nodes, labels, walks, active, trail);
@@ -186,9 +196,12 @@ static ft_status encode_group(const ft_wordpiece *model, ft_word *words, size_t 
 }
 
 ft_status ft_wordpiece_encode(const ft_wordpiece *model, ft_word *words, size_t count, ft_buffer *scratch) {
-    for (size_t taken, size; count; words += taken, count -= taken) {
-        taken = ft_take_group(words, count, GROUP_BYTES, &size);
+    while (count) {
+        size_t size;
+        size_t taken = ft_take_group(words, count, GROUP_BYTES, &size);
         FT_TRY(encode_group(model, words, taken, size, scratch));
+        words += taken;
+        count -= taken;
     }
     return FT_OK;
 }

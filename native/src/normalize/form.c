@@ -5,8 +5,9 @@
 
 enum { RANKS = 64 };
 
-// Stock deals the source's characters out to the result by position, not by identity. Each element takes the
-// next `takes` of them and comes from the first. One that takes none comes from the last one taken.
+// Stock gives the result's characters their origins by position, not by identity. Each element uses up the
+// next `takes` characters of the source, and has the origin of the first. One that takes none (the second
+// part of a decomposition) has the origin of the last one taken.
 typedef struct {
     uint32_t code, entry, takes;
 } element;
@@ -45,10 +46,13 @@ static ft_status decompose(const ft_step *step, ft_view text, size_t start, size
 
 // A stable counting sort.
 static void sort_marks(element *marks, size_t count, element *spare) {
-    uint32_t places[RANKS + 1] = {0};
-    for (size_t i = 0; i < count; i++) places[rank_of(marks[i]) + 1]++;
-    for (size_t rank = 1; rank < RANKS; rank++) places[rank] += places[rank - 1];
-    for (size_t i = 0; i < count; i++) spare[places[rank_of(marks[i])]++] = marks[i];
+    uint32_t next_free[RANKS + 1] = {0};
+    for (size_t i = 0; i < count; i++) next_free[rank_of(marks[i]) + 1]++;
+    for (size_t rank = 1; rank < RANKS; rank++) next_free[rank] += next_free[rank - 1];
+    for (size_t i = 0; i < count; i++) {
+        size_t index = next_free[rank_of(marks[i])]++;
+        spare[index] = marks[i];
+    }
     memcpy(marks, spare, count * sizeof *marks);
 }
 
@@ -100,6 +104,7 @@ FT_INLINE ft_status write_cluster(ft_pass *pass, size_t start, size_t end, clust
         size_t from = next - (!item.takes && next > start);
         ft_pass_advance(pass, ft_utf8_encode(item.code, pass->bytes + pass->length), from);
         for (; item.takes; item.takes--) next += ft_utf8_length(pass->source.bytes[next]);
+        assert(next <= end);
     }
     return FT_OK;
 }
@@ -114,8 +119,8 @@ ft_status ft_normalize_form(const ft_step *step, ft_view *text, ft_normalizer_sc
         uint32_t index = here.entry >> FT_ENTRY_STRING_SHIFT;
         size_t start = at, next = at + here.size;
         bool alone = next == text->length || !(ft_entry_at(step, bytes + next) & FT_ENTRY_FOLLOWS);
-        // The character before was not flagged, or it would have taken this one along. So it is a starter
-        // that stays as it is, unless this one or a later one composes with it, or with a part of it.
+        // The character before was not flagged, or its cluster would have included this one. So it stays as
+        // it is, unless this one or a later one composes with it, or with a part of it.
         if (here.entry & FT_ENTRY_FOLLOWS && at > pass.resume) {
             size_t before = ft_utf8_previous(bytes, at);
             if (ft_entry_at(step, bytes + before) & FT_ENTRY_LEADS) start = before;

@@ -14,15 +14,16 @@ FT_INLINE unsigned class_at(const ft_step *step, const uint8_t *character) {
 static bool ends_sequence(const ft_step *step, const uint8_t *bytes, size_t at, unsigned base,
                           unsigned within, unsigned needed) {
     while (at) {
-        unsigned kind = class_at(step, bytes + (at = ft_utf8_previous(bytes, at)));
+        at = ft_utf8_previous(bytes, at);
+        unsigned kind = class_at(step, bytes + at);
         if (!(kind & within)) return kind == base && !needed;
         needed &= ~kind;
     }
     return false;
 }
 
-// Whether one grapheme holds the characters on both sides of `at`. Flags are left out: a regional indicator
-// has four bytes, so it is alone or in a long grapheme, and those are treated alike.
+// Whether one grapheme holds the characters on both sides of `at`. Flag emoji are left out: a regional
+// indicator has four bytes, so it is alone or in a long grapheme, and those are treated alike.
 static bool joined(const ft_step *step, ft_view text, size_t at) {
     if (!at || at == text.length) return false;
     const uint8_t *bytes = text.bytes;
@@ -60,7 +61,10 @@ static size_t short_end(const ft_step *step, ft_view text, size_t start) {
 // The string for a grapheme of two or three characters whose first is no key, or 0.
 static uint32_t sequence_string(const ft_step *step, const uint8_t *at, const uint8_t *end) {
     uint32_t codes[3] = {0};
-    for (size_t i = 0; i < 3 && at < end; i++, at += ft_utf8_length(*at)) codes[i] = ft_utf8_decode(at);
+    for (size_t i = 0; i < 3 && at < end; i++) {
+        codes[i] = ft_utf8_decode(at);
+        at += ft_utf8_length(*at);
+    }
     uint32_t index = ft_step_lookup(step, codes[0], codes[1], 0);
     return index ? index : ft_step_lookup(step, codes[0], codes[1], codes[2]);
 }
@@ -71,7 +75,9 @@ static bool pair_origins(ft_view old, ft_string string, ft_span *origins) {
     size_t from = 0, next = 0;
     bool further = false;
     for (size_t i = 0; i < string.length; i++) {
-        if (!ft_utf8_is_trail(string.bytes[i]) && !(further = next == old.length)) {
+        bool starts_character = !ft_utf8_is_trail(string.bytes[i]);
+        if (starts_character) further = next == old.length;
+        if (starts_character && !further) {
             from = next;
             next += ft_utf8_length(old.bytes[next]);
         }
@@ -95,7 +101,8 @@ static ft_status rewrite(const ft_step *step, ft_view *text, size_t *lost, ft_no
             if (end > at) index = sequence_string(step, source.bytes + start, source.bytes + end);
         }
         if (!index) {
-            if (!(index = entry >> FT_ENTRY_STRING_SHIFT)) continue;
+            index = entry >> FT_ENTRY_STRING_SHIFT;
+            if (!index) continue;
             start = at;
             end = at + ft_utf8_length(source.bytes[at]);
             // A short grapheme goes on from its first character only by CR LF, a Prepend or a mark.
@@ -108,7 +115,8 @@ static ft_status rewrite(const ft_step *step, ft_view *text, size_t *lost, ft_no
         FT_TRY(ft_pass_replace(&pass, start, end, string, start));
         if (!source.origins) continue;
         if (!pass.length) *lost = end;
-        // Stock books a removal on the character before it. If that was a further one, it takes this origin.
+        // Stock records a removal as a change to the output character before it. If that was a further one
+        // (see pair_origins), it thereby gets the origin of the removed character.
         if (!string.length && start == grown_until)
             for (size_t i = ft_utf8_previous(pass.bytes, pass.length); i < pass.length; i++)
                 pass.origins[i] = source.origins[start];
@@ -126,8 +134,8 @@ ft_status ft_normalize_graphemes(const ft_step *step, ft_view *text, unsigned cu
     FT_TRY(rewrite(step, text, &lost, scratch));
     if (!lost) return FT_OK;
 
-    // A removal at the very start has no character to be booked on, so in stock all later origins lag by as
-    // many characters. That would reach into the next window.
+    // A removal at the very start has no character before it, so stock fails to record it, and all later
+    // origins lag: they point as many characters too early. That would reach into the next window.
     if (cuts & FT_CUT_AFTER) return FT_DECLINED;
     ft_span *lagging = ft_buffer_reserve(&scratch->buffers[FT_WORK_BUFFER], source.length * sizeof(ft_span));
     if (!lagging) return FT_NO_MEMORY;

@@ -22,7 +22,7 @@ typedef struct {
     size_t length, room;
 } ft_pass;
 
-// `found` has FT_SCAN_ROOM places.
+// `found` has room for FT_SCAN_ROOM positions.
 FT_INLINE ft_pass ft_pass_begin(const ft_step *step, ft_view source, uint32_t *found,
                                 ft_normalizer_scratch *scratch) {
     return (ft_pass){source, scratch, &step->filter, found, found, found, 0, 0, 0, NULL, NULL, 0, 0};
@@ -45,6 +45,7 @@ FT_INLINE bool ft_pass_next(ft_pass *pass, size_t *position) {
     return true;
 }
 
+// The one of two buffers that `in_use` does not point into.
 FT_INLINE ft_buffer *ft_spare_buffer(ft_buffer *two, const void *in_use) {
     return two + ((uintptr_t)in_use - (uintptr_t)two->data < two->capacity);
 }
@@ -52,11 +53,13 @@ FT_INLINE ft_buffer *ft_spare_buffer(ft_buffer *two, const void *in_use) {
 FT_INLINE ft_status ft_pass_grow(ft_pass *pass, size_t size) {
     if (size > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
     ft_buffer *buffer = ft_spare_buffer(pass->scratch->buffers + FT_BYTES_BUFFERS, pass->source.bytes);
-    if (!(pass->bytes = ft_buffer_reserve(buffer, size))) return FT_NO_MEMORY;
+    pass->bytes = ft_buffer_reserve(buffer, size);
+    if (!pass->bytes) return FT_NO_MEMORY;
     pass->room = FT_MIN(buffer->capacity, FT_MAX_TEXT_BYTES);
     if (!pass->source.origins) return FT_OK;
     buffer = ft_spare_buffer(pass->scratch->buffers + FT_ORIGINS_BUFFERS, pass->source.origins);
-    if (!(pass->origins = ft_buffer_reserve(buffer, size * sizeof(ft_span)))) return FT_NO_MEMORY;
+    pass->origins = ft_buffer_reserve(buffer, size * sizeof(ft_span));
+    if (!pass->origins) return FT_NO_MEMORY;
     pass->room = FT_MIN(pass->room, buffer->capacity / sizeof(ft_span));
     return FT_OK;
 }
@@ -73,13 +76,15 @@ FT_INLINE void ft_copy_short(uint8_t *to, const uint8_t *from, size_t size) {
 
 // Keeps the source up to `start`, drops it from there to `end`, and makes room for `size` bytes in its place.
 FT_INLINE ft_status ft_pass_drop(ft_pass *pass, size_t start, size_t end, size_t size) {
+    assert(pass->done <= start && start <= end && end <= pass->source.length);
     size_t kept = start - pass->done, needed = pass->length + kept + size;
     if (FT_UNLIKELY(needed >= pass->room)) FT_TRY(ft_pass_grow(pass, needed));
     ft_copy_short(pass->bytes + pass->length, pass->source.bytes + pass->done, kept);
     if (pass->source.origins)
         memcpy(pass->origins + pass->length, pass->source.origins + pass->done, kept * sizeof(ft_span));
     pass->length += kept;
-    pass->done = pass->resume = end;
+    pass->done = end;
+    pass->resume = end;
     return FT_OK;
 }
 
@@ -88,6 +93,7 @@ FT_INLINE void ft_pass_advance(ft_pass *pass, size_t size, size_t from) {
     if (pass->source.origins)
         for (size_t i = 0; i < size; i++) pass->origins[pass->length + i] = pass->source.origins[from];
     pass->length += size;
+    assert(pass->length <= pass->room);
 }
 
 FT_INLINE ft_status ft_pass_replace(ft_pass *pass, size_t start, size_t end, ft_string string, size_t from) {

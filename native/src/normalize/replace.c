@@ -15,7 +15,7 @@ FT_INLINE size_t count_equal(const uint8_t *bytes) {
 }
 
 // The end of the alternative's match at `start`, which holds one of its heads, or 0. A repeat that fails
-// would fail from anywhere in the same run; `retry` skips those places, which keeps the cost linear.
+// would fail from anywhere in the same run; `retry` skips those positions, which keeps the cost linear.
 FT_INLINE size_t match(const ft_step *step, size_t index, ft_view text, size_t start, unsigned cuts,
                        uint32_t *retry) {
     const ft_alternative *alternative = &step->alternatives[index];

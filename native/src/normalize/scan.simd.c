@@ -19,7 +19,8 @@ ft_scanned FT_KERNEL(ft_scan_flagged)(const ft_char_filter *filter, const uint8_
     }
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        const uint8_t *character = text + (found[kept] = found[i]);
+        const uint8_t *character = text + found[i];
+        found[kept] = found[i];
         kept +=
             filter->thirds[FT_MAX(character[0], 0xC0) - 0xC0][character[1] & 63] >> (character[2] & 63) & 1;
     }

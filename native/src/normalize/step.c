@@ -52,7 +52,8 @@ static void add_to_filter(ft_char_filter *filter, uint32_t code, uint64_t flagge
 // Neighbouring blocks that are equal are stored once.
 static ft_status build_entries(const ft_step_spec *spec, ft_step *step) {
     const uint32_t (*blocks)[64] = (const uint32_t (*)[64])spec->entries;
-    ft_entries *entries = step->entries = calloc(1, sizeof *entries);
+    ft_entries *entries = calloc(1, sizeof *entries);
+    step->entries = entries;
     if (!entries) return FT_NO_MEMORY;
     for (size_t i = 1; i < BLOCKS; i++)
         entries->block_of[i] = entries->block_of[i - 1] + !!memcmp(blocks[i - 1], blocks[i], BLOCK_BYTES);
@@ -82,7 +83,8 @@ static bool takes_whole_runs(const ft_step *step) {
     for (size_t i = 0; i < step->alternative_count; i++) {
         ft_alternative each = step->alternatives[i];
         if (each.start || each.end || ft_step_string(step, 1 + i).length) return false;
-        if (each.repeats != !i || each.heads != 1u + !i) return false;
+        bool is_first = i == 0;
+        if (each.repeats != is_first || each.heads != (is_first ? 2u : 1u)) return false;
     }
     return true;
 }

@@ -44,7 +44,7 @@ typedef struct {
     size_t size;
 } ft_char;
 
-// A character's last byte gives its place in a block, and the others give the block.
+// A character's last byte gives its index in a block, and the others give the block.
 FT_INLINE ft_char ft_char_at(const ft_entries *entries, const uint8_t *bytes) {
     size_t lead = bytes[0];
     if (FT_LIKELY(lead - 0xE0 < 0x10))

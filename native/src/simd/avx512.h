@@ -62,9 +62,11 @@ FT_INLINE unsigned ft_list_bits(uint64_t mask, uint32_t base, uint32_t *out) {
         _mm512_set_epi64(0x3F3E3D3C3B3A3938, 0x3736353433323130, 0x2F2E2D2C2B2A2928, 0x2726252423222120,
                          0x1F1E1D1C1B1A1918, 0x1716151413121110, 0x0F0E0D0C0B0A0908, 0x0706050403020100);
     unsigned count = __builtin_popcountll(mask);
-    ft_vec places = _mm512_maskz_compress_epi8(mask, counting);
-    for (unsigned i = 0; i < 32 || i < count; i += 16, places = _mm512_alignr_epi32(places, places, 4))
-        ft_vec_store(out + i, _mm512_add_epi32(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(places)),
+    ft_vec positions = _mm512_maskz_compress_epi8(mask, counting);
+    for (unsigned i = 0; i < 32 || i < count; i += 16) {
+        ft_vec_store(out + i, _mm512_add_epi32(_mm512_cvtepu8_epi32(_mm512_castsi512_si128(positions)),
                                                _mm512_set1_epi32(base)));
+        positions = _mm512_alignr_epi32(positions, positions, 4);
+    }
     return count;
 }

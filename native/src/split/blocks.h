@@ -1,8 +1,10 @@
 // A text as bitmasks: one block for each 64 bytes, in which bit i stands for byte i.
 //
-// A character's planes are set on all of its bytes. So "the character before is X" is one shift of X in any
-// script, and the rules need to be written only once. A wall is the start of a piece: no rule looks across
-// one. The text's end is a wall too, and an empty block follows the block that holds it.
+// Each plane (a class of characters) has a mask, in which a character sets the bits of all its bytes. So "the
+// character before is X" is one shift of X in any script, and the rules need to be written only once.
+//
+// A piece is a stretch of text that the stages so far have left whole, and a wall is the first byte of one:
+// no rule looks across it. The text's end is a wall too, and an empty block follows the block that holds it.
 #pragma once
 
 #include "base/view.h"
@@ -61,10 +63,12 @@ FT_INLINE uint64_t ft_fill(uint64_t seeds, uint64_t through) {
 // The end of the run of a plane that starts at `position`: a byte outside it, a wall, or a newline if asked.
 FT_INLINE size_t ft_run_end(const ft_masks *masks, unsigned plane, size_t position, bool stop_at_newline) {
     uint64_t ahead = ~1ull << position % 64;
-    for (size_t b = position / 64;; b++, ahead = ~0ull) {
+    for (size_t b = position / 64;; b++) {
+        assert(b < masks->count);
         const ft_block *block = masks->blocks + b;
         uint64_t stops =
             (~block->planes[plane] | masks->walls[b] | (stop_at_newline ? block->newline : 0)) & ahead;
         if (stops) return b * 64 + __builtin_ctzll(stops);
+        ahead = ~0ull;
     }
 }

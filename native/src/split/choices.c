@@ -1,8 +1,8 @@
-// Splits on alternatives that the vector stages cannot express: the first that matches at a place wins.
+// Splits on alternatives that the vector stages cannot express: the first that matches at a position wins.
 //
-// A plane leads to the characters at which a match may start, and from there the text is read one character
-// at a time. Nothing backtracks. A choice that depends on the end of its run remembers that run, so that it
-// reads each character twice at most, however often it is tried.
+// The stage's plane has the characters at which a match may start, and from there the text is read one
+// character at a time. Nothing backtracks. A choice that depends on the end of its run remembers that run, so
+// that it reads each character twice at most, however often it is tried.
 #include "base/utf8.h"
 #include "split/matches.h"
 
@@ -57,12 +57,14 @@ FT_INLINE size_t match_greedily(const reader *r, const ft_choice *choice, size_t
 }
 
 static size_t match_by_ending(const reader *r, const ft_choice *choice, size_t at, run *known) {
-    if (at >= known->end)
-        for (*known = (run){at, at, 0, 0}; is_in(r, choice->members, known->end); known->count++) {
+    if (at >= known->end) {
+        *known = (run){at, at, 0, 0};
+        for (; is_in(r, choice->members, known->end); known->count++) {
             bool is_edge = is_in(r, choice->edge, known->end);
             known->end += size_at(r, known->end);
             if (is_edge) known->after_last_edge = known->end;
         }
+    }
     for (; known->start < at; known->count--) known->start += size_at(r, known->start);
     if (choice->ending == FT_ENDS_AFTER_EDGE) return known->after_last_edge > at ? known->after_last_edge : 0;
     if (!known->count) return 0;
@@ -85,26 +87,37 @@ FT_INLINE size_t match(const reader *r, const ft_choice *choice, size_t at, run 
     return end ? end : match_greedily(r, choice, at);
 }
 
+FT_INLINE size_t next_wall(const ft_masks *masks, size_t position) {
+    size_t b = position / 64;
+    uint64_t walls = masks->walls[b] & ~1ull << position % 64;
+    while (!walls) {
+        b++;
+        walls = masks->walls[b];
+    }
+    return b * 64 + __builtin_ctzll(walls);
+}
+
 void ft_find_choices(const ft_masks *masks, const ft_split_spec *stage) {
     const ft_choices *choices = &stage->choices;
     reader r = {choices, masks->text.bytes, stage->bytewise, 0};
     run known[FT_MAX_CHOICES];
     memset(known, 0, choices->count * sizeof *known);
-    for (size_t at = 0, taken = 0; (at = ft_next_in_plane(masks, stage->first_plane, at)) != SIZE_MAX;) {
-        if (at >= r.limit) {
-            size_t b = at / 64;
-            uint64_t walls = masks->walls[b] & ~1ull << at % 64;
-            while (!walls) walls = masks->walls[++b];
-            r.limit = b * 64 + __builtin_ctzll(walls);
-        }
-        ft_choice_start place = ft_bit(masks->walls, at) ? FT_STARTS_PIECE
-                                : at == taken            ? FT_STARTS_SEARCH
-                                                         : FT_STARTS_ANYWHERE;
+    size_t taken = 0; // the end of the last match
+    size_t at = ft_next_in_plane(masks, stage->first_plane, 0);
+    while (at != SIZE_MAX) {
+        if (at >= r.limit) r.limit = next_wall(masks, at);
+        ft_choice_start here = ft_bit(masks->walls, at) ? FT_STARTS_PIECE
+                               : at == taken            ? FT_STARTS_SEARCH
+                                                        : FT_STARTS_ANYWHERE;
         size_t end = 0;
         for (size_t i = 0; !end && i < choices->count; i++)
-            if (choices->items[i].start <= place) end = match(&r, choices->items + i, at, known + i);
-        if (end) ft_mark_match(masks, at, taken = end);
-        at = end ? end : at + size_at(&r, at);
+            if (choices->items[i].start <= here) end = match(&r, choices->items + i, at, known + i);
+        assert(end <= r.limit);
+        if (end) {
+            ft_mark_match(masks, at, end);
+            taken = end;
+        }
+        at = ft_next_in_plane(masks, stage->first_plane, end ? end : at + size_at(&r, at));
     }
 }
 

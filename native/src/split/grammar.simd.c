@@ -14,7 +14,8 @@ typedef struct {
     uint64_t blank, newline, number;
     uint64_t body, tail;  // of a punctuation match
     uint64_t lone_prefix; // punctuation that starts a match, and so would join a word after it
-    uint64_t letter, space, gap, han, han_number;
+    uint64_t letter, space, han, han_number;
+    uint64_t gap;             // characters that no alternative matches
     uint64_t prefix;          // characters that a word after them takes
     uint64_t lowered, either; // letters from a lower-case one on; caseless letters before that
     uint64_t ascii_prefix, ascii_word;
@@ -34,6 +35,7 @@ typedef struct {
 
 #define PLANE(name) (s->block->planes[s->first_plane + (name)])
 #define NEXT_PLANE(name) (s->block[1].planes[s->first_plane + (name)])
+// The bytes that follow a byte with this role, in the same piece.
 #define AFTER(role) (ft_following(s->now.role, s->earlier.role) & s->open)
 // Extends seeds through a mask, and carries the role on from the block before.
 #define FILL(role, seeds, through)                                                                           \
@@ -41,9 +43,9 @@ typedef struct {
 
 // Sets body, tail and lone_prefix, and returns the starts of punctuation matches.
 //
-// Marks are letters and OTHER at once, as a few Han characters are Han and OTHER. Such a character is
-// punctuation only inside a punctuation match. That is circular, but each byte depends on earlier bytes
-// alone, so repeating until nothing changes gives the regex's answer.
+// Combining marks are in both FT_LETTER and FT_OTHER, and a few Han symbols in both FT_HAN and FT_OTHER. Such
+// a character is punctuation only inside a punctuation match. That is circular, but each byte depends on
+// earlier bytes alone, so repeating until nothing changes gives the regex's answer.
 FT_INLINE uint64_t scan_punctuation(scanner *s, uint64_t han) {
     const ft_grammar *grammar = s->grammar;
     uint64_t marks = PLANE(FT_OTHER) & PLANE(FT_LETTER), symbols = PLANE(FT_OTHER) & han;
@@ -129,11 +131,11 @@ FT_INLINE uint64_t last_before(const scanner *s, uint64_t kind, uint64_t followe
 // if text follows.
 FT_INLINE uint64_t scan_spaces(scanner *s) {
     uint64_t space = s->now.space, newline = s->block->newline, starts = space & ~AFTER(space);
-    uint64_t level = s->grammar->newline_runs ? space & ~newline : space;
-    starts |= last_before(s, level, ~PLANE(FT_SPACE), ~NEXT_PLANE(FT_SPACE));
+    uint64_t non_newlines = s->grammar->newline_runs ? space & ~newline : space;
+    starts |= last_before(s, non_newlines, ~PLANE(FT_SPACE), ~NEXT_PLANE(FT_SPACE));
     if (!s->grammar->newline_runs) return starts;
 
-    uint64_t indents = level & AFTER(newline), ends = (level & s->open) + indents;
+    uint64_t indents = non_newlines & AFTER(newline), ends = (non_newlines & s->open) + indents;
     if (FT_LIKELY(!(ends & newline) && ends >= indents && !s->grammar->whole_trailing_space))
         return starts | indents;
     for (; indents; indents &= indents - 1) {

@@ -20,17 +20,21 @@ static size_t match_end(const ft_masks *masks, const ft_split_spec *stage, size_
 // Where one start in a run fails, all later ones do: too few characters are left, or no line ends there.
 static void find_runs(const ft_masks *masks, const ft_split_spec *stage) {
     unsigned member = stage->first_plane + FT_MEMBER, prefix = stage->first_plane + FT_MEMBER_PREFIX;
-    size_t taken = 0;
-    for (size_t start = 0; (start = ft_next_in_plane(masks, member, start)) != SIZE_MAX;) {
+    size_t taken = 0; // the end of the last match
+    size_t start = ft_next_in_plane(masks, member, 0);
+    while (start != SIZE_MAX) {
         size_t limit = ft_run_end(masks, member, start, false);
-        for (size_t end; start < limit && (end = match_end(masks, stage, start, limit)) > start;
-             start = taken = end) {
+        while (start < limit) {
+            size_t end = match_end(masks, stage, start, limit);
+            if (end == start) break;
             if (stage->prefixed && start > taken && !ft_bit(masks->walls, start) &&
                 ft_in_plane(masks, prefix, start - 1))
                 start = stage->bytewise ? start - 1 : ft_utf8_previous(masks->text.bytes, start);
             ft_mark_match(masks, start, end);
+            taken = end;
+            start = end;
         }
-        start = limit;
+        start = ft_next_in_plane(masks, member, limit);
     }
 }
 
@@ -45,7 +49,10 @@ static void find_matches(const ft_masks *masks, const ft_split_spec *stage) {
         block->match_starts = members & ~(stage->most ? block->trail : ft_following(members, earlier));
         earlier = members;
     }
-    if (!plain) (stage->kind == FT_SPLIT_CHOICES ? ft_find_choices : find_runs)(masks, stage);
+    if (stage->kind == FT_SPLIT_CHOICES)
+        ft_find_choices(masks, stage);
+    else if (!plain)
+        find_runs(masks, stage);
 }
 
 void FT_KERNEL(ft_split_matches)(const ft_masks *masks, const ft_split_spec *stage) {

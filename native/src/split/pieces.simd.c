@@ -1,4 +1,5 @@
-// The last steps of splitting: cuts that the vocabulary allows, and walls to positions.
+// The last steps of splitting: adding walls at seams (see fasttok/pipeline.h), and listing the walls as
+// positions.
 #include "simd/vector.h"
 #include "split/blocks.h"
 

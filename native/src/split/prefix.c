@@ -16,10 +16,10 @@ typedef struct {
     size_t length;
 } writer;
 
-static character spell(uint32_t code) {
-    character spelled = {{0}, 0};
-    spelled.size = ft_utf8_encode(code, spelled.bytes);
-    return spelled;
+static character character_of(uint32_t code) {
+    character encoded = {{0}, 0};
+    encoded.size = ft_utf8_encode(code, encoded.bytes);
+    return encoded;
 }
 
 // Writes in any case, and keeps what it wrote only if `kept`.
@@ -40,10 +40,11 @@ FT_INLINE void put_text(writer *out, size_t start, size_t end) {
 
 // Looks for the character's last byte, which in UTF-8 is the most telling.
 static size_t find_character(ft_view text, size_t position, const character *wanted) {
-    for (const uint8_t *last; position + wanted->size <= text.length; position++) {
+    for (; position + wanted->size <= text.length; position++) {
         size_t skipped = position + wanted->size - 1;
-        if (!(last = memchr(text.bytes + skipped, wanted->bytes[wanted->size - 1], text.length - skipped)))
-            break;
+        const uint8_t *last =
+            memchr(text.bytes + skipped, wanted->bytes[wanted->size - 1], text.length - skipped);
+        if (!last) break;
         position = last - text.bytes + 1 - wanted->size;
         if (ft_same_bytes(text.bytes + position, wanted->bytes, wanted->size)) return position;
     }
@@ -53,13 +54,13 @@ static size_t find_character(ft_view text, size_t position, const character *wan
 ft_status ft_prefix_words(const ft_split_spec *stage, ft_passage *passage, uint32_t *starts, ft_buffer *text,
                           ft_buffer *origins) {
     const ft_view source = passage->text;
-    const character prefix = spell(stage->prefix), replaced = spell(stage->replaced);
+    const character prefix = character_of(stage->prefix), replaced = character_of(stage->replaced);
     size_t next_replaced = stage->prefix == stage->replaced ? SIZE_MAX : find_character(source, 0, &replaced);
     size_t growth = next_replaced == SIZE_MAX ? 1 : (prefix.size + replaced.size - 1) / replaced.size;
     size_t room = source.length * growth + passage->word_count * prefix.size;
     writer out = {source, ft_buffer_reserve(text, room), NULL, 0};
-    if (!out.bytes || (source.origins && !(out.origins = ft_buffer_reserve(origins, room * sizeof(ft_span)))))
-        return FT_NO_MEMORY;
+    if (source.origins) out.origins = ft_buffer_reserve(origins, room * sizeof(ft_span));
+    if (!out.bytes || (source.origins && !out.origins)) return FT_NO_MEMORY;
 
     ft_insertion *insertion = passage->insertions;
     size_t insertions_left = passage->insertion_count, text_start = SIZE_MAX;
@@ -68,7 +69,8 @@ ft_status ft_prefix_words(const ft_split_spec *stage, ft_passage *passage, uint3
         for (; insertions_left && insertion->position <= start; insertions_left--) {
             if (insertion->starts_text || insertion->count)
                 text_start = insertion->starts_text ? insertion->position : SIZE_MAX;
-            insertion++->position = out.length;
+            insertion->position = out.length;
+            insertion++;
         }
         starts[i] = out.length;
         if (next_replaced < start) next_replaced = find_character(source, start, &replaced);
@@ -85,7 +87,8 @@ ft_status ft_prefix_words(const ft_split_spec *stage, ft_passage *passage, uint3
         }
         put_text(&out, start, end);
     }
-    while (insertions_left--) insertion++->position = out.length;
+    for (size_t i = 0; i < insertions_left; i++) insertion[i].position = out.length;
+    assert(out.length <= room);
     passage->text = (ft_view){out.bytes, out.length, out.origins};
     return out.length > FT_MAX_TEXT_BYTES ? FT_TOO_LONG : FT_OK;
 }

@@ -1,4 +1,4 @@
-// Runs the stages in order over the whole passage. Each sees the pieces of the one before as walls.
+// Runs the stages in order over the whole passage. Each splits further the pieces that the one before left.
 #include "split/split.h"
 
 #include "split/matches.h"
@@ -32,10 +32,12 @@ static bool stage_valid(const ft_split_spec *stage, const ft_split_spec *classif
 }
 
 ft_status ft_splitter_init(ft_splitter *splitter, const ft_split_spec *stages, size_t count) {
-    if (!(splitter->stages = calloc(count + 1, sizeof *stages))) return FT_NO_MEMORY;
+    splitter->stages = calloc(count + 1, sizeof *stages);
+    if (!splitter->stages) return FT_NO_MEMORY;
     const ft_split_spec *classified = NULL;
     for (const ft_split_spec *stage = stages; splitter->count < count; stage++) {
-        classified = stage->kind == FT_SPLIT_PREFIX ? NULL : stage->planes ? stage : classified;
+        if (stage->planes) classified = stage;
+        if (stage->kind == FT_SPLIT_PREFIX) classified = NULL; // it rewrites the text
         if (!stage_valid(stage, classified) || (stage > stages && stage[-1].bytewise && !stage->bytewise))
             return FT_BAD_TABLE;
         ft_split_spec *own = splitter->stages + splitter->count++;
@@ -67,19 +69,25 @@ static ft_status start_masks(ft_masks *masks, const ft_passage *passage, ft_spli
     *masks = (ft_masks){passage->text, count, blocks, bitmaps, bitmaps + count + 1};
     ft_set_bit(masks->walls, 0);
     ft_set_bit(masks->walls, passage->text.length);
-    for (size_t i = 0; i < passage->insertion_count; i++)
+    for (size_t i = 0; i < passage->insertion_count; i++) {
+        assert(passage->insertions[i].position <= passage->text.length);
+        assert(!i || passage->insertions[i - 1].position <= passage->insertions[i].position);
         ft_set_bit(masks->walls, passage->insertions[i].position);
+    }
     return FT_OK;
 }
 
 static ft_status list_words(const ft_masks *masks, bool any_dropped, ft_passage *passage,
                             ft_split_scratch *scratch) {
     size_t size = (passage->text.length + 1) * sizeof(uint32_t);
-    uint32_t *starts = ft_buffer_reserve(&scratch->starts, size), *ends = NULL;
-    if (!starts || (any_dropped && !(ends = ft_buffer_reserve(&scratch->ends, size)))) return FT_NO_MEMORY;
+    uint32_t *starts = ft_buffer_reserve(&scratch->starts, size);
+    uint32_t *ends = any_dropped ? ft_buffer_reserve(&scratch->ends, size) : NULL;
+    if (!starts || (any_dropped && !ends)) return FT_NO_MEMORY;
     passage->word_count = FT_DISPATCH(ft_list_pieces)(masks, starts, ends);
     passage->starts = starts;
     passage->ends = ends ? ends : starts + 1;
+    for (size_t i = 0; FT_CHECKED && i < passage->word_count; i++)
+        assert(starts[i] < passage->ends[i] && passage->ends[i] <= starts[i + 1]);
     return FT_OK;
 }
 

@@ -3,13 +3,14 @@
 
 #include "split/blocks.h"
 
-// A token's place in the caller's text, and what trim_offsets would take from each end of it.
+// A token's place: its span in the caller's text, and its margins, the characters that trim_offsets would
+// take from each end of that.
 typedef struct {
     ft_span span, margins;
 } ft_place;
 
 // Ids that are known already, such as an added token's, and go before the text from `position` on.
-// There is a wall at each.
+// No word spans one.
 typedef struct {
     uint32_t position;
     uint32_t first, count; // in the list of inserted ids
@@ -18,6 +19,8 @@ typedef struct {
     size_t emitted_at;     // filled in later: the index of its first token in the output
 } ft_insertion;
 
+// A passage is normalized text that is split and looked up in one go: the segments of a window, or of several
+// short texts, laid end to end. What stood between them is kept beside it, as insertions in ascending order.
 typedef struct {
     ft_view text;
     ft_insertion *insertions;

@@ -11,6 +11,7 @@ FT_INLINE unsigned ft_unit_size(ft_encoding encoding) {
 }
 
 FT_INLINE ft_text ft_text_slice(ft_text text, size_t start, size_t end) {
+    assert(start <= end && end <= text.length);
     return (ft_text){(const uint8_t *)text.units + start * ft_unit_size(text.encoding), end - start,
                      text.encoding};
 }

@@ -21,7 +21,7 @@ FT_INLINE uint32_t is_surrogate(uint32_t code) {
     return (code & ~0x7FFu) == 0xD800;
 }
 
-// The character's bytes, the first in the lowest place.
+// The character's bytes, the first in the lowest bits.
 FT_INLINE uint32_t utf8_lane(uint32_t code, unsigned size) {
     uint32_t last = code & 0x3F, middle = code >> 6 & 0x3F;
     uint32_t lane = code < 0x80 ? code : 0x80C0 | code >> 6 | last << 8;

@@ -13,8 +13,8 @@
 #include "simd/byte_set.h"
 #include "simd/dispatch.h"
 
-// In a byte-level vocabulary, a character of the basic plane that may start as one symbol. It must start as
-// bytes if a neighbouring byte could take one of its bytes away.
+// In a byte-level vocabulary, a character below U+10000 that may start as one symbol. It must start as bytes
+// if it has a thief beside it: a byte that could merge with one of its bytes before it is complete.
 typedef struct {
     uint64_t thieves_before; // bit (byte & 63)
     uint32_t thieves_after;  // bit (byte & 31)
@@ -38,8 +38,8 @@ typedef struct {
     bool byte_level;
     uint32_t *unit_symbols;
     // With a suffix: the symbols of a word's inner units, and then those of its last one. unit_symbols then
-    // stays empty, so that only ft_spell_word knows a word's symbols.
-    uint32_t *placed_symbols;
+    // stays empty, so that only ft_first_symbols knows a word's symbols.
+    uint32_t *suffixed_symbols;
     uint32_t fallback_symbols[256], unk_symbol;
     bool has_unk, fuse_unk;
     ft_whole_character *whole_characters;
@@ -82,17 +82,17 @@ ft_status ft_find_whole_characters(ft_bpe *bpe, const ft_merge *merges, size_t c
 
 // The word's first symbols in the general case, unknown units included. If `positions` is not NULL, symbol i
 // covers the bytes from positions[i] to positions[i + 1].
-ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
-                        uint32_t *count);
+ft_status ft_first_symbols(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
+                           uint32_t *count);
 
-// Symbols to be merged, and if ranges are wanted their positions, as ft_spell_word gives them.
+// Symbols to be merged, and if ranges are wanted their positions, as ft_first_symbols gives them.
 typedef struct {
     const uint32_t *symbols, *positions;
     uint32_t count;
-} ft_spelling;
+} ft_symbol_run;
 
 // Merges any number of symbols, and appends the tokens to the word's.
-ft_status ft_merge_long_word(const ft_bpe *bpe, ft_spelling spelling, ft_word *word, ft_buffer *scratch,
+ft_status ft_merge_long_word(const ft_bpe *bpe, ft_symbol_run run, ft_word *word, ft_buffer *scratch,
                              ft_poll *poll);
 
 FT_INLINE uint32_t ft_join_bit(const ft_bpe *bpe, uint32_t left, uint32_t right) {

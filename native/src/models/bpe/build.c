@@ -28,7 +28,7 @@ static uint32_t add_symbol(ft_bpe *bpe, uint32_t id) {
 
 // Fallback bytes and unk get symbols that no merge uses: the compiler keeps merges of them from the core.
 static void number_units(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols) {
-    uint32_t *table = bpe->placed_symbols ? bpe->placed_symbols : bpe->unit_symbols;
+    uint32_t *table = bpe->suffixed_symbols ? bpe->suffixed_symbols : bpe->unit_symbols;
     bpe->symbol_count = 1;
     for (size_t id = 0; id < spec->tokens.count; id++) {
         const uint8_t *bytes = spec->tokens.bytes + spec->tokens.offsets[id];
@@ -36,16 +36,17 @@ static void number_units(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols
         size_t stem = ft_stem_length(spec, bytes, length);
         if (!stem || stem != (spec->byte_level ? 1 : ft_utf8_length(bytes[0]))) continue;
         size_t unit = spec->byte_level ? bytes[0] : ft_utf8_decode(bytes);
-        symbols[id] = table[unit + (stem < length ? ft_unit_count(spec->byte_level) : 0)] =
-            add_symbol(bpe, id);
+        bool ends_word = stem < length;
+        symbols[id] = add_symbol(bpe, id);
+        table[unit + (ends_word ? ft_unit_count(spec->byte_level) : 0)] = symbols[id];
     }
     for (int byte = 0; spec->byte_fallback && byte < 256; byte++)
         bpe->fallback_symbols[byte] = add_symbol(bpe, spec->byte_fallback[byte]);
     if (spec->has_unk) bpe->unk_symbol = add_symbol(bpe, spec->unk);
 }
 
-// Rewrites the merges from ids to symbols. A part may rank after its product, so edges follow the whole
-// spine.
+// Rewrites the merges from ids to symbols. A part may rank after its product and have no edges yet, so the
+// search for a symbol's first and last units descends until it reaches a symbol that has.
 static void number_merges(ft_bpe *bpe, ft_merge *merges, size_t count, uint32_t *symbols) {
     size_t unit_count = bpe->symbol_count;
     for (size_t i = 0; i < count; i++) symbols[merges[i].merged] = add_symbol(bpe, merges[i].merged);
@@ -86,9 +87,10 @@ static ft_status build(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols, 
     bpe->edges = calloc(most_symbols, sizeof(ft_edges));
     bpe->joins = calloc(1 << FT_JOIN_BITS >> 3, 1);
     bpe->unit_symbols = calloc(ft_unit_count(spec->byte_level), sizeof(uint32_t));
-    if (spec->suffix_size &&
-        !(bpe->placed_symbols = calloc(2 * ft_unit_count(spec->byte_level), sizeof(uint32_t))))
-        return FT_NO_MEMORY;
+    if (spec->suffix_size) {
+        bpe->suffixed_symbols = calloc(2 * ft_unit_count(spec->byte_level), sizeof(uint32_t));
+        if (!bpe->suffixed_symbols) return FT_NO_MEMORY;
+    }
     if (!bpe->ids || !bpe->edges || !bpe->joins || !bpe->unit_symbols) return FT_NO_MEMORY;
     if (most_symbols >= FT_NO_SYMBOL) return FT_BAD_TABLE;
     FT_TRY(ft_vocabulary_init(&bpe->vocabulary, &spec->tokens));
@@ -128,6 +130,6 @@ void ft_bpe_free(ft_bpe *bpe) {
     free(bpe->edges);
     free(bpe->joins);
     free(bpe->unit_symbols);
-    free(bpe->placed_symbols);
+    free(bpe->suffixed_symbols);
     free(bpe);
 }

@@ -23,16 +23,22 @@ static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, si
     }
 }
 
-FT_INLINE uint32_t spell_bytes(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
-                               uint32_t *restrict symbols) {
+// Returns whether it is a symbol, and not the 0 of a unit that the vocabulary lacks.
+FT_INLINE bool put_symbol(uint32_t *out, uint32_t symbol) {
+    *out = symbol;
+    return symbol != 0;
+}
+
+FT_INLINE uint32_t symbols_of_bytes(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
+                                    uint32_t *restrict symbols) {
     const uint32_t *units = bpe->unit_symbols;
     const ft_whole_character *characters = bpe->whole_characters;
     uint32_t *next = symbols;
     bool known = true;
     uint64_t before = 0; // the bit of the byte before, among the thieves
     for (const uint8_t *end = bytes + length; bytes < end; before = 1ull << (bytes[-1] & 63)) {
-        uint32_t lead = *bytes, size = 1;
-        if (lead - 0xC0 < 0x30 && (size = lead < 0xE0 ? 2 : 3) <= end - bytes) {
+        uint32_t lead = *bytes, size = lead < 0xE0 ? 2 : 3;
+        if (lead - 0xC0 < 0x30 && size <= end - bytes) { // a character of two or three bytes
             uint32_t code = (lead & 0x1F) << 6 | (bytes[1] & 0x3F);
             const ft_whole_character *whole = characters + (size == 2 ? code : code << 6 | (bytes[2] & 0x3F));
             uint32_t after = (uint32_t)(bytes + size < end) << (bytes[size] & 31);
@@ -41,26 +47,26 @@ FT_INLINE uint32_t spell_bytes(const ft_bpe *bpe, const uint8_t *bytes, uint32_t
                 bytes += size;
                 continue;
             }
-            known &= (*next++ = units[*bytes++]) != 0;
-            if (size == 3) known &= (*next++ = units[*bytes++]) != 0;
+            known &= put_symbol(next++, units[*bytes++]);
+            if (size == 3) known &= put_symbol(next++, units[*bytes++]);
         }
-        known &= (*next++ = units[*bytes++]) != 0;
+        known &= put_symbol(next++, units[*bytes++]);
     }
     return known ? next - symbols : 0;
 }
 
-FT_INLINE uint32_t spell_characters(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
-                                    uint32_t *restrict symbols) {
+FT_INLINE uint32_t symbols_of_characters(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
+                                         uint32_t *restrict symbols) {
     uint32_t count = 0, known = 1;
     for (uint32_t i = 0; i < length; i += ft_utf8_length(bytes[i]))
-        known &= (symbols[count++] = bpe->unit_symbols[ft_utf8_decode(bytes + i)]) != 0;
+        known &= put_symbol(symbols + count++, bpe->unit_symbols[ft_utf8_decode(bytes + i)]);
     return known ? count : 0;
 }
 
 // Returns the number of symbols, or 0 if the vocabulary lacks a unit.
-FT_INLINE uint32_t spell(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols) {
-    return bpe->byte_level ? spell_bytes(bpe, word->bytes, word->length, symbols)
-                           : spell_characters(bpe, word->bytes, word->length, symbols);
+FT_INLINE uint32_t known_symbols(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols) {
+    return bpe->byte_level ? symbols_of_bytes(bpe, word->bytes, word->length, symbols)
+                           : symbols_of_characters(bpe, word->bytes, word->length, symbols);
 }
 
 static bool can_join(const ft_bpe *bpe, uint32_t left, uint32_t right) {
@@ -73,8 +79,8 @@ static uint32_t piece_length(const ft_bpe *bpe, const uint32_t *symbols, uint32_
     uint32_t length = FT_JOB_SYMBOLS;
     while (length && can_join(bpe, symbols[length - 1], symbols[length])) length--;
     if (length) return length;
-    for (length = FT_JOB_SYMBOLS + 1; length < count && can_join(bpe, symbols[length - 1], symbols[length]);)
-        length++;
+    length = FT_JOB_SYMBOLS + 1;
+    while (length < count && can_join(bpe, symbols[length - 1], symbols[length])) length++;
     return length;
 }
 
@@ -82,38 +88,43 @@ static uint32_t piece_length(const ft_bpe *bpe, const uint32_t *symbols, uint32_
 static ft_status merge_any_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue, ft_bpe_scratch *scratch,
                                 ft_poll *poll) {
     size_t size = (word->length + 1) * sizeof(uint32_t);
-    uint32_t *symbols = ft_buffer_reserve(&scratch->symbols, size), *positions = NULL;
-    if (!symbols || (word->ranges && !(positions = ft_buffer_reserve(&scratch->positions, size))))
-        return FT_NO_MEMORY;
-    uint32_t count = positions ? 0 : spell(bpe, word, symbols);
-    if (!count) FT_TRY(ft_spell_word(bpe, word, symbols, positions, &count));
+    uint32_t *symbols = ft_buffer_reserve(&scratch->symbols, size);
+    uint32_t *positions = word->ranges ? ft_buffer_reserve(&scratch->positions, size) : NULL;
+    if (!symbols || (word->ranges && !positions)) return FT_NO_MEMORY;
+    uint32_t count = positions ? 0 : known_symbols(bpe, word, symbols);
+    if (!count) FT_TRY(ft_first_symbols(bpe, word, symbols, positions, &count));
     if (positions)
-        return ft_merge_long_word(bpe, (ft_spelling){symbols, positions, count}, word, &scratch->heap, poll);
+        return ft_merge_long_word(bpe, (ft_symbol_run){symbols, positions, count}, word, &scratch->heap,
+                                  poll);
 
-    for (uint32_t length; count; symbols += length, count -= length) {
-        length = count <= FT_JOB_SYMBOLS ? count : piece_length(bpe, symbols, count);
+    while (count) {
+        uint32_t length = count <= FT_JOB_SYMBOLS ? count : piece_length(bpe, symbols, count);
         bool has_jobs = queue->job_count && queue->jobs[queue->job_count - 1].word == word;
         if (queue->job_count == FT_JOBS || (length > FT_JOB_SYMBOLS && has_jobs)) ft_finish_jobs(queue, bpe);
         if (length > FT_JOB_SYMBOLS) {
-            FT_TRY(ft_merge_long_word(bpe, (ft_spelling){symbols, NULL, length}, word, &scratch->heap, poll));
+            FT_TRY(
+                ft_merge_long_word(bpe, (ft_symbol_run){symbols, NULL, length}, word, &scratch->heap, poll));
         } else {
             memcpy(queue->jobs[queue->job_count].symbols + 1, symbols, length * sizeof(uint32_t));
             ft_ask_first_offers(queue, &bpe->pairs, ft_start_job(queue, word, length), length);
             FT_TRY(ft_poll_after(poll, length));
         }
+        symbols += length;
+        count -= length;
     }
     return FT_OK;
 }
 
-// Known ASCII needs no spelling, and its first offers come from a table that stays in cache.
+// Known ASCII has a symbol for each byte, and its first offers come from a table that stays in cache.
 FT_INLINE bool start_ascii_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue) {
     if (ft_low_bits(word->length) & ~ft_vec_in_set(ft_vec_load(word->bytes), &bpe->known_ascii)) return false;
     ft_job *job = ft_start_job(queue, word, word->length);
     const uint8_t *bytes = word->bytes;
     uint32_t length = word->length;
-    for (uint32_t place = 1; place < length; place++) {
-        job->symbols[place] = bpe->unit_symbols[bytes[place - 1]];
-        job->offers[place] = bpe->ascii_pairs[bytes[place - 1]][bytes[place]] << FT_PLACE_BITS | place;
+    for (uint32_t position = 1; position < length; position++) {
+        job->symbols[position] = bpe->unit_symbols[bytes[position - 1]];
+        job->offers[position] =
+            bpe->ascii_pairs[bytes[position - 1]][bytes[position]] << FT_POSITION_BITS | position;
     }
     job->symbols[length] = bpe->unit_symbols[bytes[length - 1]];
     return true;
@@ -124,7 +135,7 @@ FT_INLINE ft_status merge_word(const ft_bpe *bpe, const ft_pairs *pairs, ft_word
     if (word->length > FT_JOB_SYMBOLS || word->ranges) return merge_any_word(bpe, word, queue, scratch, poll);
     if (queue->job_count == FT_JOBS) ft_finish_jobs(queue, bpe);
     if (start_ascii_word(bpe, word, queue)) return FT_OK;
-    uint32_t count = spell(bpe, word, queue->jobs[queue->job_count].symbols + 1);
+    uint32_t count = known_symbols(bpe, word, queue->jobs[queue->job_count].symbols + 1);
     if (!count) return merge_any_word(bpe, word, queue, scratch, poll);
     ft_ask_first_offers(queue, pairs, ft_start_job(queue, word, count), count);
     return FT_OK;
@@ -136,7 +147,8 @@ ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t cou
     if (!memory) return FT_NO_MEMORY;
     ft_lockstep *queue = (ft_lockstep *)(memory + -(uintptr_t)memory % _Alignof(ft_lockstep));
     const ft_pairs pairs = bpe->pairs;
-    queue->job_count = queue->lookup_count = 0;
+    queue->job_count = 0;
+    queue->lookup_count = 0;
     memset(queue->running_count, 0, sizeof queue->running_count);
     for (size_t i = 0; i < count; i++) {
         if (i % LOOKAHEAD == 0) find_whole_words(&bpe->vocabulary, words + i, FT_MIN(count - i, LOOKAHEAD));

@@ -73,7 +73,8 @@ static uint32_t last_merge(const merge_list *list, const uint8_t *bytes, size_t 
             return merge->left == FT_NO_ID || merge->right == FT_NO_ID ? 0 : parts[0].rank;
         }
         parts[best].id = parts[best].product;
-        memmove(parts + best + 1, parts + best + 2, (--count - best) * sizeof(part));
+        count--;
+        memmove(parts + best + 1, parts + best + 2, (count - best) * sizeof(part));
         if (best) rank_pair(list, bytes, parts + best - 1);
         if (best + 1 < count) rank_pair(list, bytes, parts + best);
     }
@@ -88,7 +89,8 @@ ft_status ft_find_live_merges(const ft_bpe_spec *spec, const ft_vocabulary *voca
                        calloc(tokens->count + 1, sizeof(uint32_t))};
     part *parts = malloc((vocabulary->longest + 1) * sizeof(part));
     uint8_t *bytes = ft_copy(tokens->bytes, tokens->size);
-    ft_merge *by_rank = *merges = malloc(rank_count * sizeof(ft_merge));
+    ft_merge *by_rank = malloc(rank_count * sizeof(ft_merge));
+    *merges = by_rank;
     ft_status status = list.listed && list.last_listed && parts && bytes && by_rank ? FT_OK : FT_NO_MEMORY;
     if (status == FT_OK && !spec->ranked_by_id) status = index_merges(&list);
     if (status == FT_OK) {
@@ -99,8 +101,10 @@ ft_status ft_find_live_merges(const ft_bpe_spec *spec, const ft_vocabulary *voca
             uint32_t rank = last_merge(&list, bytes + tokens->offsets[id], length, parts, &merge);
             if (rank) by_rank[rank] = merge;
         }
-        for (size_t rank = *count = 0; rank < rank_count; rank++)
-            if (by_rank[rank].merged != FT_NO_ID) by_rank[(*count)++] = by_rank[rank];
+        size_t live = 0;
+        for (size_t rank = 0; rank < rank_count; rank++)
+            if (by_rank[rank].merged != FT_NO_ID) by_rank[live++] = by_rank[rank];
+        *count = live;
     }
     free(list.listed);
     free(list.last_listed);

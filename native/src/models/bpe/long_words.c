@@ -1,14 +1,15 @@
 // Merges a long word in overlapping windows, so that the time is linear and the memory stays in cache.
 //
-// Tokens are the result for their text if each two neighbours are the result for theirs: the first merge
-// across a boundary would happen between those two alone as well. Neighbours in one window's result pass that
-// test. So a window keeps its tokens up to a margin, and the next starts there and must begin with the same
-// token that followed. If it does not, the margin was too narrow, and the word starts again in wider windows.
+// A list of tokens is BPE's result for their text if each two neighbours are its result for the text of those
+// two: the first merge across a boundary would happen between those two alone as well. Neighbours in one
+// window's result pass that test. So a window keeps the tokens before its last eighth, the overlap. The next
+// window starts there, and must begin with the token that followed in this one. If it does not, the overlap
+// was too narrow, and the word starts again in wider windows.
 #include "models/bpe/bpe.h"
 
-enum { FIRST_WINDOW = 2 * FT_SCALE, MARGINS_IN_A_WINDOW = 8, WIDENING = 4 };
+enum { FIRST_WINDOW = 2 * FT_SCALE, OVERLAPS_IN_A_WINDOW = 8, WIDENING = 4 };
 
-// A window is a linked list of symbols, and a heap of (merged symbol, place). An entry is stale if its place
+// A window is a linked list of symbols, and a heap of (merged symbol, index). An entry is stale if its index
 // no longer offers that merge.
 typedef struct {
     uint32_t symbol, previous, next, merged;
@@ -20,18 +21,20 @@ typedef struct {
 } heap;
 
 static void sift_down(heap *queue, size_t i, uint64_t entry) {
-    for (size_t child; (child = 2 * i + 1) < queue->count; i = child) {
+    while (2 * i + 1 < queue->count) {
+        size_t child = 2 * i + 1;
         child += child + 1 < queue->count && queue->entries[child + 1] < queue->entries[child];
         if (entry <= queue->entries[child]) break;
         queue->entries[i] = queue->entries[child];
+        i = child;
     }
     queue->entries[i] = entry;
 }
 
-static void offer(heap *queue, node *nodes, uint32_t place, uint32_t merged) {
-    nodes[place].merged = merged;
+static void offer(heap *queue, node *nodes, uint32_t index, uint32_t merged) {
+    nodes[index].merged = merged;
     if (merged == FT_NO_SYMBOL) return;
-    uint64_t entry = (uint64_t)merged << 32 | place;
+    uint64_t entry = (uint64_t)merged << 32 | index;
     size_t i = queue->count++;
     for (; i && queue->entries[(i - 1) / 2] > entry; i = (i - 1) / 2)
         queue->entries[i] = queue->entries[(i - 1) / 2];
@@ -51,48 +54,52 @@ static const node *merge_window(const ft_pairs *pairs, const uint32_t *symbols, 
     for (uint32_t i = 0; i < end; i++) offer(&queue, nodes, i, nodes[i].merged);
 
     while (queue.count) {
-        uint32_t merged = queue.entries[0] >> 32, place = (uint32_t)queue.entries[0];
+        uint32_t merged = queue.entries[0] >> 32, index = (uint32_t)queue.entries[0];
         queue.count--;
         sift_down(&queue, 0, queue.entries[queue.count]);
-        if (nodes[place].merged != merged) continue;
-        node *right = nodes + nodes[place].next;
-        uint32_t previous = nodes[place].previous, next = nodes[place].next = right->next;
-        nodes[place].symbol = merged;
+        if (nodes[index].merged != merged) continue;
+        assert(nodes[index].next < end && queue.count + 2 <= 2 * (size_t)end);
+        node *right = nodes + nodes[index].next;
+        uint32_t previous = nodes[index].previous, next = right->next;
+        nodes[index].next = next;
+        nodes[index].symbol = merged;
         right->merged = FT_NO_SYMBOL;
-        if (next < end) nodes[next].previous = place;
-        offer(&queue, nodes, place,
+        if (next < end) nodes[next].previous = index;
+        offer(&queue, nodes, index,
               next < end ? ft_pair_find(pairs, merged, nodes[next].symbol) : FT_NO_SYMBOL);
-        if (place) offer(&queue, nodes, previous, ft_pair_find(pairs, nodes[previous].symbol, merged));
+        if (index) offer(&queue, nodes, previous, ft_pair_find(pairs, nodes[previous].symbol, merged));
     }
     return nodes;
 }
 
-// Appends the tokens that end within `limit` places, and returns the place of the next.
+// Appends the tokens that end within `limit` symbols, and returns the index of the next.
 static uint32_t keep_tokens(const ft_bpe *bpe, const node *nodes, uint32_t limit, const uint32_t *positions,
                             ft_word *word) {
-    uint32_t place = 0;
-    for (; place < limit && nodes[place].next <= limit; place = nodes[place].next) {
-        if (positions) word->ranges[word->count] = (ft_span){positions[place], positions[nodes[place].next]};
-        word->ids[word->count++] = bpe->ids[nodes[place].symbol];
+    uint32_t index = 0;
+    for (; index < limit && nodes[index].next <= limit; index = nodes[index].next) {
+        if (positions) word->ranges[word->count] = (ft_span){positions[index], positions[nodes[index].next]};
+        word->ids[word->count++] = bpe->ids[nodes[index].symbol];
     }
-    return place;
+    return index;
 }
 
-ft_status ft_merge_long_word(const ft_bpe *bpe, ft_spelling spelling, ft_word *word, ft_buffer *scratch,
+ft_status ft_merge_long_word(const ft_bpe *bpe, ft_symbol_run run, ft_word *word, ft_buffer *scratch,
                              ft_poll *poll) {
     size_t width = FIRST_WINDOW;
-    for (uint32_t start = 0, expected = 0, earlier_tokens = word->count; start < spelling.count;) {
-        uint32_t size = FT_MIN(width, spelling.count - start);
-        uint32_t limit = size - (start + size < spelling.count ? size / MARGINS_IN_A_WINDOW : 0);
-        const node *nodes = merge_window(&bpe->pairs, spelling.symbols + start, size, scratch);
+    uint32_t start = 0, expected = 0, earlier_tokens = word->count;
+    while (start < run.count) {
+        uint32_t size = FT_MIN(width, run.count - start);
+        uint32_t limit = size - (start + size < run.count ? size / OVERLAPS_IN_A_WINDOW : 0);
+        const node *nodes = merge_window(&bpe->pairs, run.symbols + start, size, scratch);
         if (!nodes) return FT_NO_MEMORY;
         FT_TRY(ft_poll_after(poll, size));
         if ((start && nodes->symbol != expected) || nodes->next > limit) {
-            start = 0, word->count = earlier_tokens, width *= WIDENING;
+            start = 0;
+            word->count = earlier_tokens;
+            width *= WIDENING;
             continue;
         }
-        uint32_t kept =
-            keep_tokens(bpe, nodes, limit, spelling.positions ? spelling.positions + start : NULL, word);
+        uint32_t kept = keep_tokens(bpe, nodes, limit, run.positions ? run.positions + start : NULL, word);
         if (kept < size) expected = nodes[kept].symbol;
         start += kept;
     }

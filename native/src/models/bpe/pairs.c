@@ -18,16 +18,21 @@ static uint64_t key_of(const ft_merge *merge) {
 static bool place_bucket(ft_pairs *pairs, const buckets *all, size_t bucket) {
     uint64_t entries[FULLEST_BUCKET], hashes[FULLEST_BUCKET];
     uint32_t slots[FULLEST_BUCKET], size = 0;
-    for (uint32_t i = all->first[bucket]; i; i = all->next[i], size++) {
+    for (uint32_t i = all->first[bucket]; i; i = all->next[i]) {
+        assert(size < FULLEST_BUCKET);
         const ft_merge *merge = all->merges + i - 1;
         entries[size] = key_of(merge) | (uint64_t)merge->merged << 2 * FT_SYMBOL_BITS;
         hashes[size] = key_of(merge) * pairs->multiplier;
+        size++;
     }
     for (uint32_t pilot = 0; pilot <= UINT16_MAX; pilot++) {
         uint32_t placed = 0;
-        while (placed < size &&
-               !all->taken[slots[placed] = ft_piloted_slot(hashes[placed], pilot, pairs->slot_count)])
-            all->taken[slots[placed++]] = true;
+        for (; placed < size; placed++) {
+            uint32_t slot = ft_piloted_slot(hashes[placed], pilot, pairs->slot_count);
+            if (all->taken[slot]) break;
+            all->taken[slot] = true;
+            slots[placed] = slot;
+        }
         if (placed == size) {
             pairs->pilots[bucket] = pilot;
             for (uint32_t i = 0; i < size; i++) {
@@ -36,7 +41,7 @@ static bool place_bucket(ft_pairs *pairs, const buckets *all, size_t bucket) {
             }
             return true;
         }
-        while (placed) all->taken[slots[--placed]] = false;
+        for (uint32_t i = 0; i < placed; i++) all->taken[slots[i]] = false;
     }
     return false;
 }
@@ -48,7 +53,8 @@ static bool place_all(ft_pairs *pairs, const buckets *all, size_t count, size_t 
     for (size_t i = 0; i < pairs->slot_count; i++) pairs->slots[i] = empty_slot;
     for (size_t i = 1; i <= count; i++) {
         size_t bucket = key_of(all->merges + i - 1) * pairs->multiplier >> pairs->bucket_shift;
-        if (++all->sizes[bucket] > FULLEST_BUCKET) return false;
+        all->sizes[bucket]++;
+        if (all->sizes[bucket] > FULLEST_BUCKET) return false;
         all->next[i] = all->first[bucket];
         all->first[bucket] = i;
     }
@@ -73,6 +79,8 @@ ft_status ft_pairs_init(ft_pairs *pairs, const ft_merge *merges, size_t count) {
         pairs->multiplier *= 0xD6E8FEB86659FD93;
         if (place_all(pairs, &all, count, bucket_count)) status = FT_OK;
     }
+    for (size_t i = 0; FT_CHECKED && status == FT_OK && i < count; i++)
+        assert(ft_pair_find(pairs, merges[i].left, merges[i].right) == merges[i].merged);
     free(all.first);
     free(all.next);
     free(all.sizes);

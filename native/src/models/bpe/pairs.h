@@ -1,9 +1,10 @@
 // Two symbols to the symbol that they merge into: a perfect hash, so that a lookup is one read with no
 // branch.
 //
-// A key's bucket holds a pilot, chosen at load so that no two keys land in one slot. A slot holds the key in
-// its low 42 bits and the merged symbol above them. Most pairs do not merge, and their slots would be the
-// coldest reads of all, so above its 16 bits a pilot carries a filter in which each key sets two bits.
+// A key's bucket holds a pilot: a number that is mixed into the hash, chosen at load so that no two keys land
+// in one slot. A slot holds the key in its low 42 bits and the merged symbol above them. Most pairs do not
+// merge, and their slots would be the coldest reads of all, so above its 16 bits a pilot carries a filter in
+// which each key sets two bits.
 #pragma once
 
 #include "base/base.h"
@@ -50,7 +51,7 @@ FT_INLINE bool ft_pair_slot(const ft_pairs *pairs, uint64_t key, uint32_t *slot)
     return !(ft_filter_bits(hash) & ~pilot);
 }
 
-// The merged symbol, or FT_NO_SYMBOL. Any bit in which the keys differ rotates into a high place.
+// The merged symbol, or FT_NO_SYMBOL. Any bit in which the keys differ rotates into the high bits.
 FT_INLINE uint32_t ft_pair_in_slot(uint64_t slot, uint64_t key) {
     uint64_t difference = slot ^ key, rotated = difference << 22 | difference >> 42;
     return FT_MIN(rotated, FT_NO_SYMBOL);

@@ -13,7 +13,8 @@ ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens
         size += record_size(length);
     }
     if (vocabulary->longest > FT_MAX_TOKEN_BYTES || size >= 4u << 24) return FT_BAD_TABLE;
-    if (!(vocabulary->slots = ft_table_new(slot_count * sizeof(uint32_t) + size))) return FT_NO_MEMORY;
+    vocabulary->slots = ft_table_new(slot_count * sizeof(uint32_t) + size);
+    if (!vocabulary->slots) return FT_NO_MEMORY;
     vocabulary->records = (uint8_t *)(vocabulary->slots + slot_count);
     vocabulary->mask = slot_count - 1;
 

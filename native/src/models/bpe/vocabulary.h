@@ -22,6 +22,7 @@ enum { FT_MAX_TOKEN_BYTES = 4096 };
 ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens);
 void ft_vocabulary_clear(ft_vocabulary *vocabulary);
 
+// The first slot to try.
 FT_INLINE uint32_t *ft_vocabulary_home(const ft_vocabulary *vocabulary, uint64_t hash) {
     return vocabulary->slots + (hash >> 8 & vocabulary->mask);
 }

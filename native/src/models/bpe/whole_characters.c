@@ -56,7 +56,10 @@ ft_status ft_find_whole_characters(ft_bpe *bpe, const ft_merge *merges, size_t c
     size_t symbols = bpe->symbol_count;
     uint32_t *lists = calloc(4 * symbols, sizeof(uint32_t));
     bpe->whole_characters = ft_table_new(0x10000 * sizeof(ft_whole_character));
-    if (!lists || !bpe->whole_characters) return free(lists), FT_NO_MEMORY;
+    if (!lists || !bpe->whole_characters) {
+        free(lists);
+        return FT_NO_MEMORY;
+    }
     merge_graph graph = {bpe,
                          tokens,
                          merges,

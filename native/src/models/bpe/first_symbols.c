@@ -1,5 +1,6 @@
 // A word's first symbols, by stock's rules for units that the vocabulary lacks: fallback bytes if all are
-// there, else unk, else nothing. An unk waits for the next known unit, so fallback bytes overtake it.
+// there, else unk, else nothing. Stock writes an unk only when it meets the next known unit, so
+// fallback bytes in between come out before it.
 #include "base/utf8.h"
 #include "models/bpe/bpe.h"
 
@@ -18,13 +19,13 @@ static void add(writer *out, uint32_t symbol, uint32_t width) {
     out->symbols[out->count++] = symbol;
 }
 
-ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
-                        uint32_t *count) {
+ft_status ft_first_symbols(const ft_bpe *bpe, const ft_word *word, uint32_t *symbols, uint32_t *positions,
+                           uint32_t *count) {
     writer out = {symbols, positions, 0};
     uint32_t unk_width = 0;
     bool in_order = true;
-    const uint32_t *inner = bpe->placed_symbols ? bpe->placed_symbols : bpe->unit_symbols;
-    const uint32_t *last = inner + (bpe->placed_symbols ? ft_unit_count(bpe->byte_level) : 0);
+    const uint32_t *inner = bpe->suffixed_symbols ? bpe->suffixed_symbols : bpe->unit_symbols;
+    const uint32_t *last = inner + (bpe->suffixed_symbols ? ft_unit_count(bpe->byte_level) : 0);
     if (positions) positions[0] = 0;
     for (size_t i = 0, size; i < word->length; i += size) {
         const uint8_t *unit = word->bytes + i;
@@ -36,7 +37,10 @@ ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbol
             for (size_t k = 0; k < size; k++) add(&out, bpe->fallback_symbols[unit[k]], 1);
             continue;
         }
-        if (unk_width && (symbol || !bpe->fuse_unk)) add(&out, bpe->unk_symbol, unk_width), unk_width = 0;
+        if (unk_width && (symbol || !bpe->fuse_unk)) {
+            add(&out, bpe->unk_symbol, unk_width);
+            unk_width = 0;
+        }
         if (symbol)
             add(&out, symbol, size);
         else if (!bpe->has_unk)
@@ -48,6 +52,7 @@ ft_status ft_spell_word(const ft_bpe *bpe, const ft_word *word, uint32_t *symbol
     }
     if (unk_width) add(&out, bpe->unk_symbol, unk_width);
     *count = out.count;
-    // Stock's offsets then slip by widths in its own spelling of the text, which the core does not have.
+    // When a unit is dropped or overtaken, stock's later offsets shift by its width in stock's rewritten text
+    // (the byte-level alphabet, say), which the core never builds.
     return positions && !in_order ? FT_DECLINED : FT_OK;
 }
