@@ -33,3 +33,8 @@ PyObject *glue_adopt(ft_buffer *buffer, size_t size);
 int glue_add_memory(PyObject *module);
 int glue_add_decoder(PyObject *module);
 int glue_add_encoder(PyObject *module);
+
+// For chat templates. The table in module.c describes them.
+PyObject *glue_write_json(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *glue_is_plain(PyObject *module, PyObject *value);
+PyObject *glue_clean_messages(PyObject *module, PyObject *messages);

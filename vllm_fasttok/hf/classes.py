@@ -14,6 +14,7 @@ from transformers import TokenizersBackend
 
 from vllm_fasttok.hf.calls.decoding import NativeDecoding
 from vllm_fasttok.hf.calls.encoding import NativeEncoding
+from vllm_fasttok.hf.chatting import NativeChatting
 from vllm_fasttok.hf.tiktoken.kimi import NativeKimi
 from vllm_fasttok.hf.tracking.tracker import tracker_of
 
@@ -31,7 +32,7 @@ class Serialized:
             return super()._encode_plus(*args, **kwargs)  # type: ignore[misc]
 
 
-class Native(NativeEncoding, NativeDecoding):
+class Native(NativeEncoding, NativeDecoding, NativeChatting):
     """What comes after the model's class."""
 
 
@@ -46,7 +47,7 @@ def accelerated_class(stock: type, outer: type) -> type:
         name: getattr(stock, name) for name in ("__module__", "__qualname__", "__doc__")
     }
     namespace["_stock_class"] = stock
-    bases: tuple[type, ...] = (outer, NativeKimi, stock)
+    bases: tuple[type, ...] = (outer, NativeKimi, stock, NativeChatting)
     if issubclass(stock, TokenizersBackend):
         plain = not overridden(
             stock, "__call__", "_encode_plus", "_get_padding_truncation_strategies", "_switch_to_input_mode"

@@ -1,0 +1,48 @@
+"""The differential fuzzer: `python -m tests.chat.fuzz FIRST_SEED CPU_SECONDS` runs it at length."""
+
+import logging
+import random
+import sys
+import time
+import warnings
+from collections import Counter
+from itertools import count
+
+from tests.chat.random_templates import random_template, random_variables
+from tests.chat.support import Raised, compare
+
+MASKS = {"tokenize": True, "return_assistant_tokens_mask": True}
+
+
+def fuzz(seed):
+    """Compares one template on a few inputs, and counts how each went."""
+    rng, ways = random.Random(seed), Counter()
+    template = random_template(rng)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SyntaxWarning)  # about code such as 1[2:]
+        for options in [{}] * 4 + [MASKS] * ("generation" in template):
+            variables = random_variables(rng)
+            if options and " at 0x" in str(compare(template, **variables).outcome).lower():
+                continue  # the ids of an address differ
+            result, used_jinja = compare(template, **variables, **options)
+            ways["error" if isinstance(result, Raised) else "jinja" if used_jinja else "compiled"] += 1
+    return ways
+
+
+def main(first_seed, seconds):
+    logging.disable(logging.WARNING)
+    ways, start = Counter(), time.process_time()
+    for seed in count(first_seed):
+        if (spent := time.process_time() - start) > seconds:
+            break
+        try:
+            ways += fuzz(seed)
+        except AssertionError as difference:
+            ways["different"] += 1
+            print(f"seed {seed}: {difference}", flush=True)
+    print(f"seeds {first_seed} to {seed - 1}, {spent:.0f} s of CPU: {dict(ways)}")
+    return bool(ways["different"])
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

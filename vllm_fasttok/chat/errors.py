@@ -1,0 +1,9 @@
+"""The ways in which compiled templates give up."""
+
+
+class Unsupported(Exception):
+    """The compiler does not know a construct. The message names it, and holds no text of the template."""
+
+
+class LeftToStock(Exception):
+    """Only stock can finish this call. The message is a fixed reason, fit for a metric's label."""
