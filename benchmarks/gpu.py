@@ -1,17 +1,9 @@
-"""Times device="cuda", copies included, beside the CPU core, tiktoken and tokenizers.
+"""The GPU path."""
 
-    python benchmarks/gpu.py FOLDER
-
-FOLDER holds tokenizers/NAME/tokenizer.json, and corpora/ with english.jsonl, multilingual.jsonl and
-pride_and_prejudice.txt. Each figure is the median wall time in ms of one call on one text. Before each call
-the core's word caches are emptied and then warmed on other documents, so no engine but tokenizers, whose
-cache is small, has seen the text. `!` marks ids that differ from tokenizers'.
-"""
-
-import argparse
 import json
 import statistics
 import time
+from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +11,12 @@ import tiktoken
 import tokenizers
 import torch
 
+from benchmarks.common import (
+    DEFAULT_MODEL,
+    MODEL_HELP,
+    tokenizer_file,
+)
+from tests.support import DATA, corpus_file
 from vllm_fasttok import Tokenizer, settings
 from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.strings import BYTE_ALPHABET
@@ -38,22 +36,23 @@ def as_tiktoken(path):
     return tiktoken.Encoding(path.parent.name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
 
 
-def read_corpora(folder):
+def read_corpora():
     """Name to (text for warming up, text for timing)."""
 
     def split(name, languages=None):
-        with open(folder / f"{name}.jsonl", encoding="utf-8") as lines:
-            rows = [row for row in map(json.loads, lines) if "pride-and-prejudice" not in row["source"]]
+        with open(corpus_file(name), encoding="utf-8") as lines:
+            rows = [
+                row for row in map(json.loads, lines) if "pride-and-prejudice" not in row.get("source", "")
+            ]
         texts = [row["text"] for row in rows if not languages or row["lang"] in languages]
         return "\n".join(texts[: len(texts) // 8]), "\n".join(texts[len(texts) // 8 :])
 
-    english = split("english")
-    return {
-        "pride_and_prejudice": (english[0], (folder / "pride_and_prejudice.txt").read_text(encoding="utf-8")),
-        "english": english,
-        "chinese+japanese": split("multilingual", ("zh", "zh-TW", "ja")),
-        "multilingual": split("multilingual"),
-    }
+    corpora = {"english": split("english"), "multilingual": split("multilingual")}
+    if DATA:
+        novel = (DATA / "corpora/pride_and_prejudice.txt").read_text(encoding="utf-8")
+        corpora["pride_and_prejudice"] = (corpora["english"][0], novel)
+        corpora["chinese+japanese"] = split("multilingual", ("zh", "zh-TW", "ja"))
+    return corpora
 
 
 def contenders(path):
@@ -112,16 +111,21 @@ def prefixes(text, sizes, count_tokens):
             return
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--tokenizers", default="gpt2,llama3")
+def gpu(parser: ArgumentParser) -> None:
+    """Time device="cuda", copies included, beside the CPU core, tiktoken and tokenizers.
+
+    Each figure is the median wall time in ms of one call on one text. Before each call the core's word caches
+    are emptied and then warmed on other documents, so no library but tokenizers, whose cache is small, has
+    seen the text. `!` marks ids that differ from tokenizers'. The novel, and Chinese with Japanese, need
+    FASTTOK_TEST_DATA.
+    """
+    parser.add_argument("--tokenizers", default=f"gpt2,{DEFAULT_MODEL}", help=MODEL_HELP)
     parser.add_argument("--tokens", default="2048,8192,32768,131072,524288,4194304")
     args = parser.parse_args()
-    corpora, sizes = read_corpora(args.folder / "corpora"), [int(size) for size in args.tokens.split(",")]
+    corpora, sizes = read_corpora(), [int(size) for size in args.tokens.split(",")]
     print(torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU: the times mean nothing.")
     for family in args.tokenizers.split(","):
-        engines = contenders(args.folder / "tokenizers" / family / "tokenizer.json")
+        engines = contenders(Path(tokenizer_file(family)))
         print(f"\n| {family} | tokens | MB |", " | ".join(engines), "|\n" + "|---" * (3 + len(engines)) + "|")
         encode = engines["CPU, 1 thread"][1]
         for name, (warm_up, whole) in corpora.items():
@@ -136,7 +140,3 @@ def main():
                     )
                 size = len(text.encode()) / 1e6
                 print(f"| {name} | {len(expected):,} | {size:.2f} |", " | ".join(cells), "|", flush=True)
-
-
-if __name__ == "__main__":
-    main()

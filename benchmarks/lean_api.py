@@ -1,129 +1,165 @@
-"""Times Tokenizer.encode beside stock and any installed peer, by kind and size of input, on one core.
+"""The lean API on ordinary text."""
 
-    python benchmarks/lean_api.py TOKENIZER_JSON [TEXT_FILE...]
+import subprocess
+import sys
+import time
+from argparse import ArgumentParser
+from functools import partial
 
-Base64, minified JSON, logs and emoji are generated; each text file is one more kind. "Cold" is text that the
-library has not seen, after it has seen other text of the kind, and "warm" is that text again.
+import numpy as np
+
+from benchmarks.common import (
+    DEFAULT_MODEL,
+    MODEL_HELP,
+    print_header,
+    print_row,
+    tokenizer_file,
+)
+from benchmarks.race_entrant import pieces
+from tests.support import CORPORA, corpus, sample_texts
+from vllm_fasttok import Tokenizer, settings
+from vllm_fasttok.core.binding import lib
+from vllm_fasttok.core.engine import Options
+from vllm_fasttok.core.files import load_backend
+
+TOKENS = 512
+
+
+def microseconds(call, texts):
+    """The median and the 99th percentile."""
+    times = []
+    for text in texts:
+        start = time.perf_counter()
+        call(text)
+        times.append(time.perf_counter() - start)
+    return np.percentile(times, [50, 99]) * 1e6
+
+
+def latency(parser: ArgumentParser) -> None:
+    """Time single calls on new texts of 512 tokens beside stock, and keeping 512 tokens of a 10 MB text."""
+    parser.add_argument("model", nargs="?", default="xlm-roberta", help=MODEL_HELP)
+    stock = load_backend(tokenizer_file(parser.parse_args().model))
+    core = Tokenizer(stock)
+    starts = [text[:4000] for text in corpus("english") if len(text) > 4000][:1000]
+    texts = [
+        text[: encoding.offsets[TOKENS - 2][1]]
+        for text, encoding in zip(starts, stock.encode_batch(starts), strict=True)
+        if len(encoding) > TOKENS
+    ]
+    ours, theirs = microseconds(core.encode, texts), microseconds(lambda text: stock.encode(text).ids, texts)
+    print(f"{len(texts)} texts, p50 and p99 in µs: fasttok {ours.round()}, stock {theirs.round()}")
+    print(f"times faster: {(theirs / ours).round(1)}")
+
+    whole = "\n".join(corpus("english"))
+    whole *= 1 + 15_000_000 // len(whole)  # a small corpus is repeated
+    for name, text in {"ASCII": whole.encode("ascii", "ignore").decode(), "other": whole}.items():
+        long_texts = (text[start : start + 10_000_000] for start in range(0, 5_000_000, 100_000))
+        median, _ = microseconds(
+            lambda text: core.engine.encode(text, Options(max_length=TOKENS)), long_texts
+        )
+        print(f"{TOKENS} tokens of 10M {name} characters: {median:.0f} µs")
+
+
+def best_speed(call, inputs, sizes):
+    warm, best = len(inputs) // 4, 0
+    for _ in range(5):
+        lib.ft_set_cache_budget(settings.cache_bytes())
+        for item in inputs[:warm]:
+            call(item)
+        start = time.perf_counter()
+        for item in inputs[warm:]:
+            call(item)
+        best = max(best, 1e-6 / (time.perf_counter() - start) * sum(sizes[warm:]))
+    return best
+
+
+def threads(parser: ArgumentParser) -> None:
+    """Time batches, one long text and batch decoding by the number of threads, in wall time.
+
+    Each run starts with empty caches, warms them on a quarter of the English corpus and is timed on the rest.
+    The best of five runs counts.
+    """
+    parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help=MODEL_HELP)
+    core = Tokenizer.from_file(tokenizer_file(parser.parse_args().model))
+    texts = corpus("english")
+    batches = pieces(texts, 256)
+    batch_sizes = [sum(len(text.encode()) for text in batch) for batch in batches]
+    whole = "\n".join(texts)
+    long_texts = pieces(whole, 1_000_000)
+    long_sizes = [len(text.encode()) for text in long_texts]
+    jobs = {
+        "batch of 256 documents": (core.encode_batch, batches, batch_sizes),
+        "one 1 MB text to an array": (lambda text: core.encode_batch([text]), long_texts, long_sizes),
+        "one 1 MB text to a list": (core.encode, long_texts, long_sizes),
+        "decoding a batch": (core.decode_batch, [*map(core.encode_batch, batches)], batch_sizes),
+    }
+    counts = [count for count in (1, 2, 4, 8, 16, 32) if count <= settings.usable_cores()]
+    print_header("MB/s by threads", *counts)
+    for name, job in jobs.items():
+        speeds = []
+        for count in counts:
+            lib.ft_set_threads(count)
+            speeds.append(best_speed(*job))
+        print_row(name, *(f"{speed:.0f} ({speed / speeds[0]:.2f}×)" for speed in speeds))
+
+
+LOAD = """
+import sys, time, tokenizers, vllm_fasttok.core.tokenizer as ours
+start = time.process_time()
+kept = {"stock": tokenizers, "ours": ours}[sys.argv[1]].Tokenizer.from_file(sys.argv[2])
+seconds = time.process_time() - start
+kept.encode("A first call makes the word cache.")
+print(seconds, open("/proc/self/status").read().split("VmRSS:")[1].split()[0])
 """
 
-import argparse
-import base64
-import json
-import os
-import random
-import time
-from pathlib import Path
 
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-os.environ["RAYON_NUM_THREADS"] = "1"
-
-from vllm_fasttok.cli import peers  # noqa: E402
-
-SIZES = (50, 2_000, 100_000, 10_000_000)
-SHARE = 500_000  # characters timed for each size, unless one text is longer
-NAMES = ["id", "user", "createdAt", "items", "price", "status", "tags", "retry_count", "url", "payload"]
+def load(library, path):
+    """The best of three: seconds, and kB resident."""
+    runs = [subprocess.check_output([sys.executable, "-c", LOAD, library, path]).split() for _ in range(3)]
+    return min((float(seconds), int(resident)) for seconds, resident in runs)
 
 
-def log_line(rng):
-    address = ".".join(str(rng.randrange(256)) for _ in range(4))
-    return (
-        f"2026-03-{rng.randint(10, 28)}T{rng.randint(10, 23)}:{rng.randint(10, 59)}:"
-        f"{rng.uniform(10, 59):.3f}Z "
-        f"{rng.choice(['INFO', 'WARN', 'ERROR'])} [worker-{rng.randrange(32)}] {address} GET "
-        f"/v1/{rng.choice(NAMES)}/{rng.getrandbits(64):x} "
-        f"{rng.choice([200, 404, 503])} {rng.randrange(999)}ms\n"
-    )
+def loading(parser: ArgumentParser) -> None:
+    """Time loading beside stock, and measure the memory that stays. Each load gets a fresh process."""
+    parser.add_argument("models", nargs="*", default=[DEFAULT_MODEL], help=MODEL_HELP)
+    models = parser.parse_args().models
+    print_header("tokenizer", "stock s", "fasttok s", "ratio", "MB beside stock")
+    for model in models:
+        stock, stock_kb = load("stock", tokenizer_file(model))
+        ours, ours_kb = load("ours", tokenizer_file(model))
+        print_row(
+            model, f"{stock:.2f}", f"{ours:.2f}", f"{ours / stock:.1f}", f"{(ours_kb - stock_kb) / 1e3:.0f}"
+        )
 
 
-def json_record(rng):
-    values = [
-        rng.randrange(10**6),
-        rng.random(),
-        f"{rng.getrandbits(40):x}",
-        None,
-        True,
-        rng.sample(NAMES, 3),
-    ]
-    return json.dumps({name: rng.choice(values) for name in rng.sample(NAMES, 6)}, separators=(",", ":"))
-
-
-def emoji_run(rng):
-    faces = (
-        chr(rng.randint(0x1F300, 0x1F64F)) + rng.choice(["", "", "\ufe0f", "\u200d", " "]) for _ in range(30)
-    )
-    return "".join(faces)
-
-
-GENERATORS = {
-    "base64": lambda rng: base64.b64encode(rng.randbytes(300)).decode(),
-    "json": json_record,
-    "logs": log_line,
-    "emoji": emoji_run,
-}
-
-
-def generate(make_part, length):
-    rng, parts = random.Random(), []
-    while length > 0:
-        parts.append(make_part(rng))
-        length -= len(parts[-1])
-    return "".join(parts)
-
-
-def speed(encode, texts):
+def timed(encode, texts):
     start = time.process_time()
-    for text in texts:
-        encode(text)
-    return 1e-6 / (time.process_time() - start) * sum(len(text.encode()) for text in texts)
+    rows = [encode(text) for text in texts]
+    return time.process_time() - start, rows
 
 
-def time_kind(kind, text, encoders, sizes):
-    for encode in encoders.values():
-        encode(text[:SHARE])
-    position = SHARE
-    for size in sizes:
-        share = text[position : position + max(size, SHARE)]
-        position += len(share)
-        if len(share) < size:
-            return
-        texts = [share[i : i + size] for i in range(0, len(share), size)]
-        cold = {name: speed(encode, texts) for name, encode in encoders.items()}
-        warm = {name: speed(encode, texts) for name, encode in encoders.items() if name != peers.STOCK}
-        right = encoders[peers.OURS](texts[0][:SHARE]) == encoders[peers.STOCK](texts[0][:SHARE])
-        ours, ours_warm = cold.pop(peers.OURS), warm.pop(peers.OURS)
-        rival = max(cold, key=cold.get)
-        cells = [
-            *(kind, f"{size:,}", f"{ours:.0f}" + " IDS DIFFER" * (not right), f"{ours_warm:.0f}"),
-            *(f"{ours / cold[peers.STOCK]:.0f}", f"{ours / cold[rival]:.2f} {rival}"),
-            f"{ours_warm / max(warm.values()):.2f}" if warm else "-",
-        ]
-        print("|", " | ".join(cells), "|", flush=True)
+def tiktoken_ranks(parser: ArgumentParser) -> None:
+    """Time Tokenizer.from_tiktoken beside tiktoken, in CPU time on one core.
 
+    The encodings are the tests' own, so Harmony and Kimi need FASTTOK_TEST_DATA. Each document is encoded
+    once by each, to a list of ids, so the word cache knows only the documents before it.
+    """
+    from tests.core.rank_tables import NAMES, encoding_of
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tokenizer")
-    parser.add_argument("files", nargs="*", type=Path)
-    parser.add_argument("--largest", type=int, default=SIZES[-1], help="skip sizes above this")
-    options = parser.parse_args()
-    sizes = [size for size in SIZES if size <= options.largest]
-    encoders = {}
-    for name in peers.installed():
-        try:
-            encoders[name] = peers.LOADERS[name](options.tokenizer).encode
-        except Exception as error:
-            print(f"{name} cannot load this model: {error}")
-
-    print(
-        "| input | characters | cold MB/s | warm MB/s | cold x stock | cold x best peer | warm x best peer |"
-    )
-    print("|---" * 7 + "|")
-    length = SHARE + sum(max(size, SHARE) for size in sizes)
-    for kind, make_part in GENERATORS.items():
-        time_kind(kind, generate(make_part, length), encoders, sizes)
-    for path in options.files:
-        time_kind(path.stem, path.read_text(encoding="utf-8-sig"), encoders, sizes)
-
-
-if __name__ == "__main__":
-    main()
+    parser.add_argument("names", nargs="*", default=NAMES, help=f"of {', '.join(NAMES)}")
+    parser.add_argument("--megabytes", type=float, default=3, help="of each corpus")
+    args = parser.parse_args()
+    print(f"{'encoding':10}{'corpus':14}{'tiktoken MB/s':>14}{'fasttok MB/s':>14}{'ratio':>8}")
+    for name in args.names:
+        encoding = encoding_of(name)
+        tokenizer = Tokenizer.from_tiktoken(encoding)
+        if not tokenizer.is_native:
+            raise SystemExit(tokenizer.describe())
+        for kind in CORPORA:
+            texts = sample_texts(int(args.megabytes * 1e6), corpora=[kind])
+            size = sum(len(text.encode()) for text in texts) / 1e6
+            ours, ids = timed(tokenizer.encode, texts)
+            theirs, expected = timed(partial(encoding.encode, allowed_special="all"), texts)
+            if ids != expected:
+                raise SystemExit(f"the ids of {name} differ on {kind}")
+            print(f"{name:10}{kind:14}{size / theirs:14.1f}{size / ours:14.1f}{theirs / ours:8.1f}")

@@ -1,36 +1,36 @@
-"""Times transformers' calls on stock and on fasttok, in CPU time on one core.
+"""AutoTokenizer beside transformers' own."""
 
-    python benchmarks/transformers_calls.py MODEL TEXT_FILE
-
-Every call gets text that neither has seen, so the file should hold 12 megabytes. A file whose name ends in
-.jsonl has a "text" field on each line.
-"""
-
-import argparse
 import gc
-import json
-import os
 import statistics
 import time
+from argparse import ArgumentParser
 from functools import partial
-from pathlib import Path
-
-os.environ["TOKENIZERS_PARALLELISM"] = "false"
-os.environ["FASTTOK_THREADS"] = "1"
 
 import transformers
 
+from benchmarks.common import (
+    CORPUS_HELP,
+    DEFAULT_MODEL,
+    MODEL_HELP,
+    corpus_path,
+    model_folder,
+)
+from benchmarks.race_entrant import read_documents
+from tests.support import CORPORA
 from vllm_fasttok import AutoTokenizer, Tokenizer
 
 # In each turn. The first call after stock's can take a millisecond more, outside the core.
 BATCHES = 10
+MEGABYTES = 30  # the most that is read of one corpus
 
 
 class FreshText:
-    def __init__(self, path):
-        self.text, self.used = path.read_text(encoding="utf-8-sig"), 0
-        if path.suffix == ".jsonl":
-            self.text = "\n".join(json.loads(line)["text"] for line in self.text.split("\n") if line.strip())
+    def __init__(self, paths):
+        texts = []
+        for path in paths:
+            is_jsonl = path.suffix == ".jsonl"
+            texts += read_documents(path, MEGABYTES) if is_jsonl else [path.read_text(encoding="utf-8-sig")]
+        self.text, self.used = "\n".join(texts), 0
 
     def take(self, size, count=1):
         """Texts whose lengths vary around `size`."""
@@ -38,7 +38,7 @@ class FreshText:
         for number in range(count):
             end = self.used + size + (number % 9 - 4) * size // 8 * (count > 1)
             if end > len(self.text):
-                raise SystemExit("the text file is too short")
+                raise SystemExit("the corpora are too short")
             texts.append(self.text[self.used : end])
             self.used = end
         return texts
@@ -60,14 +60,19 @@ def compare(calls, make_inputs, rounds=7):
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("model")
-    parser.add_argument("text_file", type=Path)
-    args = parser.parse_args()
-    fresh = FreshText(args.text_file)
+def calls(parser: ArgumentParser) -> None:
+    """Time transformers' calls on stock and on fasttok, in CPU time on one core.
+
+    Every call gets text that neither has seen, so the corpora are read in turn and must hold 12 megabytes. A
+    file whose name does not end in .jsonl is plain text.
+    """
+    parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help=MODEL_HELP)
+    parser.add_argument("corpora", nargs="*", default=CORPORA, help=CORPUS_HELP)
+    options = parser.parse_args()
+    folder = model_folder(options.model)
+    fresh = FreshText(map(corpus_path, options.corpora))
     transformers.logging.set_verbosity_error()
-    stock, fast = (auto.from_pretrained(args.model) for auto in (transformers.AutoTokenizer, AutoTokenizer))
+    stock, fast = (auto.from_pretrained(folder) for auto in (transformers.AutoTokenizer, AutoTokenizer))
     for tokenizer in (stock, fast):
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         tokenizer.model_max_length = 512
@@ -116,10 +121,6 @@ def main():
     )
     print(f"keeping 512 tokens: {short:.1f} µs of 4 kB, {long:.1f} µs of 10 MB")
 
-    lean = Tokenizer.from_pretrained(args.model)
+    lean = Tokenizer.from_pretrained(folder)
     _, bare, full = compare([lean.encode, lean.encode, fast], lambda: fresh.take(100, 200))  # the first warms
     print(f"one sentence: {full - bare:.1f} µs more than the lean API, masks included")
-
-
-if __name__ == "__main__":
-    main()

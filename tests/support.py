@@ -1,7 +1,7 @@
-"""Real tokenizers and text for the tests.
+"""Real tokenizers, chat templates and text, for the tests and the benchmarks.
 
-Without FASTTOK_TEST_DATA the tests use a few tokenizers from the hub and the repository's own text. With it
-they use every family and corpus in that folder. FASTTOK_TEST_FULL=1 takes the corpora whole.
+With FASTTOK_TEST_DATA they are all that this folder holds. Without it they come from the hub and from
+installed packages. FASTTOK_TEST_FULL=1 takes the corpora whole.
 """
 
 import json
@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import packaged_data
+
 ROOT = Path(__file__).resolve().parent.parent
 DATA = Path(folder) if (folder := os.environ.get("FASTTOK_TEST_DATA")) else None
 FULL = bool(os.environ.get("FASTTOK_TEST_FULL"))
@@ -19,15 +21,18 @@ FULL = bool(os.environ.get("FASTTOK_TEST_FULL"))
 HUB = {
     "gpt2": "openai-community/gpt2",
     "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "modernbert": "answerdotai/ModernBERT-base",
     "roberta": "FacebookAI/roberta-base",
     "xlm-roberta": "FacebookAI/xlm-roberta-base",
     "t5": "google-t5/t5-small",
     "bert-uncased": "google-bert/bert-base-uncased",
     "bert-multilingual": "google-bert/bert-base-multilingual-cased",
 }
-FAMILIES = (
-    sorted(path.name for path in (DATA / "tokenizers").iterdir() if path.is_dir()) if DATA else sorted(HUB)
-)
+if DATA:
+    FAMILIES = sorted(path.name for path in (DATA / "tokenizers").iterdir() if path.is_dir())
+else:
+    FAMILIES = sorted([*HUB, *packaged_data.TOKENIZERS])
+_STAND_INS = {"llama2": "mistral-v1"}  # of the same kind
 CORPORA = ("english", "code", "multilingual")
 
 with open(ROOT / "vllm_fasttok/cli/cases.jsonl", encoding="utf-8") as lines:
@@ -37,14 +42,17 @@ wide = pytest.mark.skipif(DATA is None, reason="needs FASTTOK_TEST_DATA")
 
 
 def available(*families):
-    """Those of the families that this run has, for parametrizing."""
-    return [family for family in families if family in FAMILIES]
+    """Those of the families that this run has, or has a stand-in for. For parametrizing."""
+    chosen = (family if family in FAMILIES else _STAND_INS.get(family) for family in families)
+    return [family for family in dict.fromkeys(chosen) if family in FAMILIES]
 
 
 @cache
 def folder_of(family):
     if DATA:
         return DATA / "tokenizers" / family
+    if family in packaged_data.TOKENIZERS:
+        return packaged_data.tokenizer_folder(family)
     from huggingface_hub import snapshot_download
 
     return Path(
@@ -62,13 +70,19 @@ def stock_backend(family):
     return backend
 
 
+def chat_templates():
+    """The path of each template, by its name."""
+    folder = DATA / "templates" if DATA else packaged_data.template_folder()
+    return {path.stem.removeprefix("trl--"): path for path in sorted(folder.glob("*.jinja"))}
+
+
+def corpus_file(name):
+    return DATA / "corpora" / f"{name}.jsonl" if DATA else packaged_data.corpus_file(name)
+
+
 @cache
 def corpus(name):
-    if not DATA:
-        return [
-            path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("vllm_fasttok/**/*.py"))
-        ] + CASES
-    with open(DATA / "corpora" / f"{name}.jsonl", encoding="utf-8") as lines:
+    with open(corpus_file(name), encoding="utf-8") as lines:
         return [json.loads(line)["text"] for line in lines]
 
 

@@ -9,7 +9,7 @@ from vllm_fasttok.core.binding import simd
 
 
 def main():
-    assert "site-packages" in Path(vllm_fasttok.__file__).parts
+    assert {"site-packages", "dist-packages"} & set(Path(vllm_fasttok.__file__).parts)
     text = "Hello, wörld! It's 2024 — 今日は、世界。\n\n    def encode(text): pass 🙂 " * 40
     for kind in (
         tokenizers.ByteLevelBPETokenizer,

@@ -96,10 +96,11 @@ def _measure(library: str, path: str, texts: list[str], stock_ids: list[list[int
         start = time.perf_counter()
         for item in inputs:
             call(item)
-        return 1 / (time.perf_counter() - start) * _megabytes(share)
+        seconds = time.perf_counter() - start
+        return _megabytes(share) / seconds
 
     try:
-        encode, encode_batch, decode = peers.LOADERS[library](path)
+        encode, encode_batch, decode = peers.LIBRARIES[library].load(peers.Job(path))
         warm_up, documents, short, batches = (texts[share::4] for share in range(4))
         encode_batch(warm_up[::2])
         for text in warm_up[1::2]:

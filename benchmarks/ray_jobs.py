@@ -1,26 +1,28 @@
-"""Tokenize beside ray.data.llm's own tokenize stage: on batches with one core each, and as a whole job.
+"""The Ray Data stages and the serving pool."""
 
-    python benchmarks/ray_tokenize.py MODEL CORPUS.jsonl [--megabytes 24]
-
-Each stage warms up on a quarter of the text and is timed on the rest. A job reads Parquet, tokenizes in one
-actor and writes Parquet; its time includes starting that actor and loading the model. Run it in an
-environment with vLLM, whose dependencies ray.data.llm imports.
-"""
-
-import argparse
 import asyncio
-import json
 import os
+import statistics
 import tempfile
 import time
+from argparse import ArgumentParser
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from benchmarks.common import (
+    CORPUS_HELP,
+    DEFAULT_MODEL,
+    MODEL_HELP,
+    corpus_path,
+    model_folder,
+)
+from benchmarks.race_entrant import read_documents
 from vllm_fasttok.ray import Tokenize
 from vllm_fasttok.ray.driver import private_head_environment
+from vllm_fasttok.ray.pool import ActorPool
 
 BATCH_ROWS = 256
 ONE_CORE = {"FASTTOK_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
@@ -28,17 +30,6 @@ MAKE_BATCH = {
     "pyarrow": lambda texts: pa.table({"prompt": texts}),
     "numpy": lambda texts: {"prompt": np.array(texts, object)},
 }
-
-
-def read_prompts(corpus, megabytes):
-    prompts, size = [], 0
-    with open(corpus, encoding="utf-8") as lines:
-        for line in lines:
-            prompts.append(json.loads(line)["text"])
-            size += len(prompts[-1].encode())
-            if size >= megabytes * 1e6:
-                break
-    return prompts
 
 
 def rays_stage(model):
@@ -110,22 +101,65 @@ def compare_jobs(model, prompts, folder):
     print(f"job: Ray's stage {theirs:.1f} s, Tokenize {ours:.1f} s, {theirs / ours:.1f} times")
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model")
-    parser.add_argument("corpus")
+def data(parser: ArgumentParser) -> None:
+    """Time Tokenize beside ray.data.llm's own tokenize stage: on batches with one core each, and as a job.
+
+    Each stage warms up on a quarter of the text and is timed on the rest. A job reads Parquet, tokenizes in
+    one actor and writes Parquet; its time includes starting that actor and loading the model. Run it in an
+    environment with vLLM, whose dependencies ray.data.llm imports.
+    """
+    parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help=MODEL_HELP)
+    parser.add_argument("corpus", nargs="?", default="english", type=corpus_path, help=CORPUS_HELP)
     parser.add_argument("--megabytes", type=float, default=24)
     parser.add_argument("--batch-format", choices=MAKE_BATCH, default="pyarrow", help="of the timed batches")
     parser.add_argument("--only", choices=["batch", "job"])
     options = parser.parse_args()
-    prompts = read_prompts(options.corpus, options.megabytes)
+    model = str(model_folder(options.model))
+    prompts = read_documents(options.corpus, options.megabytes)
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(private_head_environment(Path(folder)) | ONE_CORE)  # before Ray is imported
         if options.only != "job":
-            compare_batches(options.model, prompts, options.batch_format)
+            compare_batches(model, prompts, options.batch_format)
         if options.only != "batch":
-            compare_jobs(options.model, prompts, folder)
+            compare_jobs(model, prompts, folder)
 
 
-if __name__ == "__main__":
-    main()
+class Worker:
+    def encode(self, text):
+        return np.zeros(len(text) // 4, np.uint32)
+
+
+async def median_milliseconds(call, text):
+    times = []
+    for _ in range(200):
+        start = time.perf_counter()
+        await call(text)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
+
+
+async def compare_calls():
+    import ray
+
+    ray.init("local", num_cpus=1, num_gpus=0, resources={"TPU": 0}, include_dashboard=False)
+    actor = ray.remote(Worker).remote()
+    pool = ActorPool(Worker, 1)
+    pool.start()
+    deadline = time.monotonic() + 120
+    while not pool.ready and time.monotonic() < deadline:
+        await asyncio.sleep(0.1)
+    print("| text bytes | pool ms | Ray call ms |\n|---|---|---|")
+    for size in (200, 12_000, 120_000, 1_200_000):
+        ours = await median_milliseconds(lambda text: pool.call("encode", text), "x" * size)
+        theirs = await median_milliseconds(actor.encode.remote, "x" * size)
+        print(f"| {size:,} | {ours:.2f} | {theirs:.2f} |")
+    pool.close()
+    ray.shutdown()
+
+
+def pool_round_trip(parser: ArgumentParser) -> None:
+    """Time one call to the serving pool beside an ordinary Ray actor call, for a worker that does nothing."""
+    parser.parse_args()
+    with tempfile.TemporaryDirectory() as home:
+        os.environ.update(private_head_environment(Path(home)))  # before Ray is imported
+        asyncio.run(compare_calls())

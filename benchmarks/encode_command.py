@@ -1,22 +1,23 @@
-"""`vllm-fasttok encode` on a large JSONL file, beside encode_batch and pyarrow's reader, all on every core.
+"""The command line's corpus encoder."""
 
-    python benchmarks/cli_encode.py MODEL CORPUS.jsonl [--megabytes 1000]
-
-The corpus is repeated up to the size, so the word cache is as warm for the command as for encode_batch.
-Speeds are MB of the file a second, without the time to start and load the model, which an empty file gives.
-"""
-
-import argparse
 import json
 import subprocess
 import sys
 import tempfile
 import time
+from argparse import ArgumentParser
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.json
 
+from benchmarks.common import (
+    CORPUS_HELP,
+    DEFAULT_MODEL,
+    MODEL_HELP,
+    corpus_path,
+    tokenizer_file,
+)
 from vllm_fasttok import Tokenizer
 from vllm_fasttok.core.files import load_backend
 
@@ -60,12 +61,18 @@ def time_encode_batch(model, corpus, copies):
     return seconds_of(lambda: sum(len(tokenizer.encode_batch(batch)) for batch in batches))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("model")
-    parser.add_argument("corpus", type=Path)
+def encode(parser: ArgumentParser) -> None:
+    """Time `vllm-fasttok encode` on a large JSONL file beside encode_batch and pyarrow, on all cores.
+
+    The corpus is repeated up to the size, so the word cache is as warm for the command as for encode_batch.
+    Speeds are MB of the file a second, without the time to start and load the model, which an empty file
+    gives.
+    """
+    parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help=MODEL_HELP)
+    parser.add_argument("corpus", nargs="?", default="english", type=corpus_path, help=CORPUS_HELP)
     parser.add_argument("--megabytes", type=float, default=1000)
     options = parser.parse_args()
+    model = tokenizer_file(options.model)
     corpus = options.corpus.read_bytes().rstrip() + b"\n"
     copies = max(4, round(options.megabytes * 1e6 / len(corpus)))
     size = copies * len(corpus) / 1e6
@@ -76,18 +83,14 @@ def main():
             with open(path, "wb") as file:
                 file.writelines([corpus] * count)
         reader = size / seconds_of(lambda: read_with_pyarrow(whole))
-        batch = size / time_encode_batch(options.model, corpus, copies)
+        batch = size / time_encode_batch(model, corpus, copies)
         print(f"{size:.0f} MB: encode_batch {batch:.0f} MB/s, pyarrow's reader {reader:.0f} MB/s")
         print(f"one after the other: {1 / (1 / batch + 1 / reader):.0f} MB/s")
         print("| output | start s | MB/s | of encode_batch | of the reader | peak MB: empty, 1/4, all |")
         print("|---" * 6 + "|")
         for name in ("out.npy", "out.parquet"):
-            runs = [run_command(options.model, path, Path(folder, name)) for path in (empty, quarter, whole)]
+            runs = [run_command(model, path, Path(folder, name)) for path in (empty, quarter, whole)]
             start, speed = runs[0][0], size / (runs[2][0] - runs[0][0])
             peaks = ", ".join(f"{peak:.0f}" for _, peak in runs)
             shares = f"{speed / batch:.0%} | {speed / reader:.0%}"
             print(f"| {name} | {start:.1f} | {speed:.0f} | {shares} | {peaks} |")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,218 @@
+"""The scoreboard for a chat request to ids."""
+
+import base64
+import json
+import os
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from benchmarks import common
+from benchmarks.common import comma_list, print_header, print_row
+from benchmarks.race_chats import TIMED, WORKLOADS, Chats, Json
+from tests.packaged_data import package_file
+from tests.support import DATA, chat_templates
+from vllm_fasttok.core.compile.strings import BYTE_ALPHABET
+
+TOOL_PARSERS = {
+    "qwen3": "hermes",
+    "qwen3.5": "qwen3_coder",
+    "llama3": "llama3_json",
+    "glm5": "glm47",
+    "gpt-oss": "openai",
+    "mistral": "mistral",
+    "smollm2": "hermes",
+}
+BOARD = [name for name in TOOL_PARSERS if name != "smollm2"] if DATA else ["smollm2", "mistral"]
+ARCHITECTURES = {"gpt-oss": ("gpt_oss", "GptOssForCausalLM"), "mistral": ("mistral", "MistralForCausalLM")}
+FRONT_ENDS = ("auto", "rust", "fasttok")
+CONTEXT = 262_144
+O200K_RANKS = 199_998
+
+
+def race(parser: ArgumentParser) -> int:
+    """Race vLLM's front ends on the same chats, in one run: stock, the Rust one, and fasttok.
+
+    It needs the official vLLM wheel, as in .venv-render. The three render servers run side by side and take
+    turns on each request. A cell is the server's median CPU time for one /v1/chat/completions/render, in ms.
+    `!` marks ids that differ from stock's. The ratio is the faster peer's time over fasttok's, and 0 where
+    fasttok's ids are not stock's. Rust does not serve the Mistral folder. smollm2 gets Qwen3's template,
+    since its own knows no tools.
+
+    Workloads:
+      small     3 messages, about 500 tokens
+      long      51 messages, about 30K tokens, all new
+      agent     about 300 messages with tool calls, and 20 tools, all new
+      growing   one such conversation, sent again after each tool result
+      deep      the same at about 1,000 messages and 190K tokens
+      sessions  48 conversations of 300 messages that take turns
+    """
+    parser.add_argument(
+        "-m", "--models", type=comma_list, default=BOARD, help=f"of {', '.join(TOOL_PARSERS)}"
+    )
+    parser.add_argument("-w", "--workloads", type=comma_list, default=WORKLOADS[:4])
+    parser.add_argument("--prose", type=common.corpus_path, default="english", help=common.CORPUS_HELP)
+    parser.add_argument("--code", type=common.corpus_path, default="code", help="the same, for tool results")
+    common.add_targets(parser)
+    options = parser.parse_args()
+    if unknown := (set(options.models) - set(TOOL_PARSERS)) | (set(options.workloads) - set(WORKLOADS)):
+        parser.error(f"unknown models or workloads: {', '.join(sorted(unknown))}")
+
+    chats, ratios = Chats(options.prose, options.code), []
+    print_header("model", "workload", "tokens", "stock", "Rust", "fasttok", "ratio")
+    for name in options.models:
+        with _running(name) as servers:
+            for workload in options.workloads:
+                cells, ratio = _race(servers, list(chats.requests(workload)))
+                ratios.append(ratio)
+                print_row(name, workload, *cells, f"{ratio:.2f}")
+    return common.verdict(ratios, "the faster front end", options)
+
+
+def make_model(name: str, folder: Path) -> None:
+    """A model with a real tokenizer and template. A render server needs no weights."""
+    if name == "mistral":
+        folder.mkdir()
+        shutil.copy(package_file("mistral_common", "data/tekken_240911.json"), folder / "tekken.json")
+        (folder / "consolidated.safetensors").touch()
+    else:
+        shutil.copytree(common.model_folder(name), folder, ignore=shutil.ignore_patterns("*.safetensors"))
+    if name == "smollm2":
+        shutil.copyfile(chat_templates()["qwen3"], folder / "chat_template.jinja")
+    model_type, architecture = ARCHITECTURES.get(name, ("llama", "LlamaForCausalLM"))
+    config = {
+        "model_type": model_type,
+        "architectures": [architecture],
+        "torch_dtype": "bfloat16",
+        "transformers_version": "5.0.0",
+        "hidden_size": 256,
+        "intermediate_size": 512,
+        "num_attention_heads": 4,
+        "num_key_value_heads": 4,
+        "head_dim": 64,
+        "num_hidden_layers": 2,
+        "vocab_size": 262_144,
+        "max_position_embeddings": CONTEXT,
+    }
+    if name == "gpt-oss":
+        config |= {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": 128}
+        _write_harmony_ranks(folder)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def _write_harmony_ranks(folder: Path) -> None:
+    """Harmony would download this file."""
+    byte_of = {chr(code): byte for byte, code in enumerate(BYTE_ALPHABET)}
+    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    ranks = sorted((rank, token) for token, rank in vocabulary.items() if rank < O200K_RANKS)
+    lines = (b"%b %d\n" % (base64.b64encode(bytes(map(byte_of.get, token))), rank) for rank, token in ranks)
+    (folder / "o200k_base.tiktoken").write_bytes(b"".join(lines))
+
+
+class FrontEnd:
+    """A render server with its default settings, unlike those of the tests."""
+
+    def __init__(self, kind: str, name: str, model: Path) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        if kind == "rust":
+            command = [Path(find_spec("vllm").origin).with_name("vllm-rs"), "render", model]
+        else:
+            command = [Path(sys.executable).with_name("vllm"), "launch", "render", model]
+            command += ["--tokenizer-mode", kind, "--enable-auto-tool-choice", "--disable-uvicorn-access-log"]
+        command += ["--tool-call-parser", TOOL_PARSERS[name]]
+        if name == "gpt-oss":
+            command += ["--reasoning-parser", "openai_gptoss"]
+        command += ["--served-model-name", "m", "--max-model-len", str(CONTEXT)]
+        command += ["--host", "127.0.0.1", "--port", str(self.port)]
+        environment = os.environ | {
+            "VLLM_NO_USAGE_STATS": "1",
+            "VLLM_HOST_IP": "127.0.0.1",
+            "VLLM_TARGET_DEVICE": "cpu",
+            "CUDA_VISIBLE_DEVICES": "",
+            "HF_HUB_OFFLINE": "1",
+            "TIKTOKEN_ENCODINGS_BASE": str(model),
+        }
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        self.log = model.parent / f"{kind}.log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
+
+    def comes_up(self) -> bool:
+        while self.process.poll() is None:
+            try:
+                with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+                    connection.request("GET", "/health")
+                    connection.getresponse()
+                return True
+            except OSError:
+                time.sleep(0.5)
+        return False
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads, from the clock that clock_getcpuclockid would name."""
+        return time.clock_gettime(~self.process.pid << 3 | 2)
+
+    def render(self, body: bytes) -> tuple[float, Any]:
+        """The CPU time in ms, and the ids or the refusal."""
+        start = self.cpu_seconds()
+        with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
+            connection.request(
+                "POST", "/v1/chat/completions/render", body, {"content-type": "application/json"}
+            )
+            reply = json.load(connection.getresponse())
+        return (self.cpu_seconds() - start) * 1e3, reply.get("token_ids", reply)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+
+@contextmanager
+def _running(name: str) -> Iterator[dict[str, FrontEnd]]:
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        model = Path(scratch) / "model"
+        make_model(name, model)
+        servers = {}
+        for kind in FRONT_ENDS:
+            if (kind, name) != ("rust", "mistral"):
+                servers[kind] = FrontEnd(kind, name, model)
+                stack.callback(servers[kind].stop)
+        for kind, server in servers.items():
+            if not server.comes_up():
+                sys.exit(f"{kind} did not start on {name}:\n{server.log.read_text()[-2000:]}")
+        yield servers
+
+
+def _race(servers: dict[str, FrontEnd], requests: list[Json]) -> tuple[list[str], float]:
+    """The row's cells, and its ratio."""
+    times: dict[str, list[float]] = {kind: [] for kind in servers}
+    differing = set()
+    for number, request in enumerate(requests):
+        body = json.dumps(request | {"model": "m", "max_tokens": 1}).encode()
+        is_timed = number >= len(requests) - TIMED
+        ids = {}
+        for kind, server in servers.items():
+            if is_timed or kind != "auto" or number < 3:  # stock keeps no history, and is slow
+                spent, ids[kind] = server.render(body)
+                if type(ids[kind]) is not list:
+                    sys.exit(f"{kind} refused a request: {ids[kind]}")
+                times[kind].append(spent)
+        if is_timed:
+            differing |= {kind for kind in ids if ids[kind] != ids["auto"]}
+    medians = {kind: statistics.median(spent[-TIMED:]) for kind, spent in times.items()}
+    cells = {kind: f"{median:.1f}" + ("!" if kind in differing else "") for kind, median in medians.items()}
+    best_peer = min(median for kind, median in medians.items() if kind != "fasttok")
+    ratio = 0 if "fasttok" in differing else best_peer / medians["fasttok"]
+    return [str(len(ids["auto"])), *(cells.get(kind, "-") for kind in FRONT_ENDS)], ratio

@@ -1,0 +1,170 @@
+"""Real vLLM servers, on stock and in fasttok mode. Run these in .venv-render, but rerank in .venv-engine."""
+
+import json
+import os
+import random
+import statistics
+import time
+from argparse import ArgumentParser
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+
+from tests.support import available, chat_templates, folder_of
+from tests.vllm.servers import (
+    CHAT_MODEL,
+    ENVIRONMENT,
+    HAS_ENGINE,
+    RERANKER,
+    Server,
+    engine,
+    front_end,
+    running,
+)
+from tests.vllm.workloads import agent_chat, chat, prose
+
+WARM_UP, ROUNDS = 2, 21
+PATH = "/v1/chat/completions/render"
+RERANK_ROUNDS = 5
+SMALL = json.dumps({"messages": [{"role": "user", "content": "Hello"}]}).encode()
+
+
+def agent_template_flags() -> list[str]:
+    """Qwen3.5's template, which renders tools and their calls."""
+    return ["--chat-template", str(chat_templates()["qwen3_5_think"])]
+
+
+def compare_chats(flags: list[str], makers: dict) -> None:
+    command = front_end(*flags)
+    servers = {"stock": Server(command, "auto"), "fasttok": Server(command, "fasttok")}
+    if HAS_ENGINE and find_spec("fastokens"):
+        servers["fastokens"] = Server(command, "auto", VLLM_USE_FASTOKENS="1")
+    with running(*servers.values()):
+        for name, make_chat in makers.items():
+            wall, cpu = defaultdict(list), defaultdict(list)
+            for number in range(WARM_UP + ROUNDS):
+                payload, replies = json.dumps(make_chat(f"{name} {number}")).encode(), []
+                for mode, server in servers.items():
+                    cpu_start, start = server.cpu_seconds(), time.perf_counter()
+                    replies.append(server.send(PATH, payload))
+                    wall[mode].append(time.perf_counter() - start)
+                    cpu[mode].append(server.cpu_seconds() - cpu_start)
+                stock_ids, ids = (json.loads(reply)["token_ids"] for reply in replies[:2])
+                assert ids == stock_ids
+            print(
+                f"{name}, {len(ids)} tokens\n  delay    {medians(wall)}\n  API CPU  {medians(cpu)}",
+                flush=True,
+            )
+
+
+def medians(seconds: dict[str, list[float]]) -> str:
+    times = {mode: statistics.median(samples[WARM_UP:]) for mode, samples in seconds.items()}
+    return "  ".join(f"{mode} {t * 1e3:6.1f} ms ({t / times['fasttok']:5.2f}x)" for mode, t in times.items())
+
+
+def chats(parser: ArgumentParser) -> None:
+    """Time vLLM's front end as it renders a new chat over HTTP.
+
+    Beside vLLM 0.32 with fastokens installed, VLLM_USE_FASTOKENS=1 is timed too. The servers take turns on
+    each request, and none has seen its text in that order.
+    """
+    parser.parse_args()
+    sizes = {"short chat": 2000, "30K chat": 128_000, "120K chat": 512_000}
+    compare_chats([], {name: lambda seed, chars=chars: chat(chars, seed) for name, chars in sizes.items()})
+    compare_chats(agent_template_flags(), {"agent chat": agent_chat})
+
+
+def measure_agents(server: Server, clients: int, seconds: float) -> str:
+    histories = [json.dumps(agent_chat(client)) for client in range(clients)]
+    for history in histories:
+        server.send(PATH, history.encode())
+    start, cpu = time.perf_counter(), server.cpu_seconds()
+
+    def agent(history: str) -> int:
+        turn = 0
+        while time.perf_counter() - start < seconds:  # the history stays, and its last tool result is new
+            server.send(PATH, history.replace('"}], "tools"', f' {turn}"}}], "tools"').encode())
+            turn += 1
+        return turn
+
+    delays = []
+    with ThreadPoolExecutor(clients) as threads:
+        turns = [threads.submit(agent, history) for history in histories]
+        while (sent := time.perf_counter()) - start < seconds:
+            server.send(PATH, SMALL)
+            delays.append(time.perf_counter() - sent)
+            time.sleep(0.02)
+    count = sum(turn.result() for turn in turns)
+    percentiles = statistics.quantiles(delays, n=100, method="inclusive")
+    return (
+        f"{count / (time.perf_counter() - start):6.1f} chats/s"
+        f"  API CPU {(server.cpu_seconds() - cpu) / count * 1e3:5.1f} ms a chat"
+        f"  small request p50 {percentiles[49] * 1e3:4.0f} ms, p99 {percentiles[98] * 1e3:4.0f} ms"
+        f" ({len(delays)} sent)"
+    )
+
+
+def agents(parser: ArgumentParser) -> None:
+    """Send concurrent agent chats (301 messages, 20 tools) to stock, fasttok mode and the serving pool.
+
+    Reports chats a second, the API process's CPU time for each, and the delay of small requests beside them.
+    The clients run on the same machine, so the pool can only win where it has cores of its own.
+    """
+    parser.add_argument("--actors", type=int, default=2)
+    parser.add_argument("--clients", type=int, default=8)
+    parser.add_argument("--seconds", type=float, default=12)
+    options = parser.parse_args()
+    command = front_end(*agent_template_flags())
+    servers = {
+        "stock": Server(command, "auto"),
+        "fasttok": Server(command, "fasttok"),
+        "with the pool": Server(command, "fasttok", FASTTOK_RAY_ACTORS=str(options.actors)),
+    }
+    with running(*servers.values()):
+        servers["with the pool"].wait_for(f"{options.actors} of {options.actors} Ray actors are ready")
+        for name, server in servers.items():
+            print(f"{name:14}", measure_agents(server, options.clients, options.seconds), flush=True)
+
+
+def logprobs(parser: ArgumentParser) -> None:
+    """Time vLLM's conversion of top-5 logprobs to text, on the renderer's own tokenizer."""
+    parser.parse_args()
+    os.environ.update(ENVIRONMENT)
+    from vllm.tokenizers.detokenizer_utils import convert_ids_list_to_tokens
+
+    from tests.vllm.renderers import both
+
+    for family in available("smollm2", "qwen3", "llama2"):
+        tokenizers = [r.tokenizer for r in both(CHAT_MODEL, tokenizer=str(folder_of(family)))]
+        steps = [random.Random(step).sample(range(len(tokenizers[0])), 5) for step in range(2000)]
+        first, later = [], []
+        for tokenizer in tokenizers:
+            for times, part in ((first, steps[:1]), (later, steps)):
+                start = time.process_time()
+                for ids in part:
+                    convert_ids_list_to_tokens(tokenizer, ids)
+                times.append((time.process_time() - start) / len(part))
+        print(
+            f"{family:8} a token: stock {later[0] * 1e6:.1f} µs, fasttok {later[1] * 1e6:.1f} µs"
+            f" ({later[0] / later[1]:.1f}x); the first: {first[0] * 1e3:.1f} ms, {first[1] * 1e3:.1f} ms"
+        )
+
+
+def rerank_seconds(server: Server, seed: int) -> float:
+    documents = [prose(8000, f"{seed}/{number}") for number in range(100)]
+    before = server.cpu_seconds()
+    request = {"query": prose(60, seed), "documents": documents, "max_tokens_per_doc": 128}
+    server.post("/rerank", request).raise_for_status()
+    return server.cpu_seconds() - before
+
+
+def rerank(parser: ArgumentParser) -> None:
+    """The API process's CPU time to rerank 100 documents of 8,000 characters, with max_tokens_per_doc=128.
+
+    On a CPU the model's own time hides the tokenizer's, so the wall time says nothing here.
+    """
+    parser.parse_args()
+    with running(Server(engine(RERANKER), "auto"), Server(engine(RERANKER), "fasttok")) as servers:
+        rounds = [[rerank_seconds(server, seed) for server in servers] for seed in range(RERANK_ROUNDS + 1)]
+    stock, fast = map(statistics.median, zip(*rounds[1:], strict=True))
+    print(f"stock {stock * 1e3:.0f} ms, fasttok {fast * 1e3:.0f} ms: {fast / stock:.2f} of stock's CPU time")
