@@ -45,6 +45,11 @@ def reuse() -> bool:
     return bool(_count("FASTTOK_REUSE", 1))
 
 
+def patches_off() -> set[str]:
+    """The keys of the patches of vLLM that must stay off."""
+    return set(os.environ.get("FASTTOK_PATCHES_OFF", "").replace(",", " ").split())
+
+
 def ray_actors() -> int:
     """The size of each API server's serving pool."""
     return _count("FASTTOK_RAY_ACTORS", 0)

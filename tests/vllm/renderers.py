@@ -17,6 +17,7 @@ from vllm.renderers.registry import renderer_from_config
 from tests.vllm.servers import CHAT_MODEL
 from vllm_fasttok.core.engine import statistics
 from vllm_fasttok.hf import fallbacks
+from vllm_fasttok.vllm.log import log_once
 
 load_general_plugins()
 
@@ -33,10 +34,11 @@ def model_folder(folder, tokenizer_folder=None, **config):
     return str(folder)
 
 
-def build(model, mode, prefix_caching=True, **options):
+def build(model, mode, prefix_caching=True, lora_config=None, **options):
     options |= {"dtype": "float32", "renderer_num_workers": 1}  # stock copies its tokenizer for each worker
     config = VllmConfig(model_config=ModelConfig(model, tokenizer_mode=mode, **options))
     config.cache_config.enable_prefix_caching = prefix_caching
+    config.lora_config = lora_config
     return renderer_from_config(config)
 
 
@@ -83,6 +85,7 @@ def logged():
     handler.emit = lambda record: lines.append(record.getMessage())
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    log_once.cache_clear()
     try:
         yield lines
     finally:

@@ -66,7 +66,21 @@ def agent_template_flags():
     return ["--chat-template", str(template)] if template else []
 
 
-class Server:
+class Replies:
+    """For a class with a `post`."""
+
+    def reply(self, path, body):
+        """The status and the JSON, or the list of a stream's events, without what differs on every call."""
+        response = self.post(path, body)
+        if not response.headers["content-type"].startswith("text/event-stream"):
+            return response.status_code, json.loads(response.text, object_hook=_steady)
+        events = [
+            line.removeprefix("data: ") for line in response.text.splitlines() if line.startswith("data: {")
+        ]
+        return response.status_code, [json.loads(event, object_hook=_steady) for event in events]
+
+
+class Server(Replies):
     def __init__(self, command, mode, **environment):
         import httpx
         import psutil
@@ -108,7 +122,8 @@ class Server:
 
     def post(self, path, body):
         # json.dumps escapes lone surrogates, so they reach the server.
-        return self.client.post(path, content=json.dumps(body), headers=JSON)
+        content = body if isinstance(body, bytes) else json.dumps(body)
+        return self.client.post(path, content=content, headers=JSON)
 
     def send(self, path, payload):
         """The bytes of a successful reply, through a client that adds little to a timing."""
@@ -120,16 +135,6 @@ class Server:
         if response.status != 200:
             raise RuntimeError(body.decode())
         return body
-
-    def reply(self, path, body):
-        """The status and the JSON, or the list of a stream's events, without what differs on every call."""
-        response = self.post(path, body)
-        if not response.headers["content-type"].startswith("text/event-stream"):
-            return response.status_code, json.loads(response.text, object_hook=_steady)
-        events = [
-            line.removeprefix("data: ") for line in response.text.splitlines() if line.startswith("data: {")
-        ]
-        return response.status_code, [json.loads(event, object_hook=_steady) for event in events]
 
     def hang_up(self, path, body, after=0.0):
         """Send a request and leave without its reply."""

@@ -1,7 +1,9 @@
 """The official wheel's front end over HTTP: stock, fasttok, and fasttok with two Ray actors."""
 
 import random
+import re
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -109,7 +111,7 @@ def test_one_line_says_what_is_native(stock, fast):
 
 
 def test_metrics(fast):
-    names = ("tokens", "bytes", "seconds", "word_cache_hits", "reused_bytes", "stock_calls")
+    names = ("tokens", "bytes", "seconds", "stock_calls")
 
     def counted(body):
         before = {name: fast.metric(f"fasttok_{name}_total") for name in names}
@@ -119,11 +121,24 @@ def test_metrics(fast):
     assert fast.metric("fasttok_native") == 1
     reply, new = counted(chat(18_000, "metrics"))
     assert new["tokens"] == len(reply["token_ids"]) and new["bytes"] > 18_000
-    assert 0 < new["seconds"] < 5 and new["word_cache_hits"] > 1000 and not new["stock_calls"]
-    assert counted(chat(18_000, "metrics"))[1]["reused_bytes"] > 17_000
+    assert new["seconds"] > 0 and not new["stock_calls"]
     assert (
         counted(saying("\ud800"))[1]["stock_calls"] and fast.samples("fasttok_stock_calls_total")["bad input"]
     )
+
+
+def test_no_series_tells_a_right_guess_from_a_wrong_one(fast):
+    def counts(text):
+        def values():
+            found = re.findall(r"^(fasttok_\S+) (\S+)", fast.client.get("/metrics").text, re.MULTILINE)
+            return Counter({name: float(value) for name, value in found if "seconds" not in name})
+
+        before = values()
+        fast.reply(CHAT, saying(text))
+        return values() - before
+
+    secret = new_words("a secret")
+    assert counts(secret) == counts(secret) != {}
 
 
 def mixed_request(number):
@@ -189,10 +204,8 @@ def test_what_goes_to_actors(pooled):
 
 def test_a_conversation_returns_to_the_actor_that_has_its_history(pooled):
     messages = chat(130_000, "returning", turns=13)["messages"]
-    reused = pooled.metric("fasttok_reused_bytes_total")
     _, work = served_by_actors(pooled, [(CHAT, {"messages": messages[:turns]}) for turns in (7, 9, 11, 13)])
     assert list(work.values()) == [4]
-    assert pooled.metric("fasttok_reused_bytes_total") - reused > 260_000
 
 
 def actors_cpu_seconds(pooled):

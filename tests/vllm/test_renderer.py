@@ -10,10 +10,11 @@ from vllm.renderers import TokenizeParams
 from vllm.renderers.hf import HfRenderer
 from vllm.tokenizers.detokenizer_utils import convert_ids_list_to_tokens
 
-from tests.support import CASES, available, folder_of
+from tests.support import CASES, ROOT, available, folder_of
 from tests.vllm.renderers import both, chat_params, core_work, model_folder, outcome
 from tests.vllm.workloads import agent_chat, chat, prose
 from vllm_fasttok.hf import engine_of
+from vllm_fasttok.vllm.patches import table
 
 OPTIONS = [
     {},
@@ -116,7 +117,7 @@ def test_id_validation(pair, odd):
     ids = [*range(500), odd, *range(500)]
     stock, fast = (outcome(lambda r=r: r.validate_token_ids(ids, parameter="p") or []) for r in pair)
     assert fast == stock
-    assert pair[1]._checks_only_bounds
+    assert table.ID_CHECK in pair[1].patches
 
 
 def test_logprob_tokens(pair):
@@ -156,3 +157,10 @@ def test_threads_keep_their_own_truncation_in_calls_that_fall_back_too(pair):
         results = list(pool.map(lambda job: call(fast, job), range(100)))
     assert results == [call(stock, job) for job in range(100)]
     assert work["calls"] == work["stock"] == 50
+
+
+def test_a_tokenizer_that_0_1_1_pickled():
+    tokenizer = pickle.loads((ROOT / "tests/stored/0.1.1-served.pickle").read_bytes())
+    assert (
+        engine_of(tokenizer) and tokenizer.encode("<s>abb a") == [3, 2, 1, 0] and tokenizer.max_token_id == 3
+    )

@@ -1,15 +1,19 @@
-"""Chat reuse, and vLLM's promise about cache_salt on every path: a salted text leaves no shared trace."""
+"""Chat reuse and the word cache show a client no more of other people's text than the prefix cache does."""
 
 import asyncio
+from functools import partial
 
 import pytest
 from vllm import PoolingParams
+from vllm.config import LoRAConfig
 from vllm.entrypoints.pooling.scoring.io_processor import CrossEncoderIOProcessor
 from vllm.renderers.chat_utils import ChatTemplateConfig
 
+from tests.vllm.apps import App
 from tests.vllm.renderers import build, chat_params, core_work, new_words
 from tests.vllm.servers import CHAT_MODEL, RERANKER
 from tests.vllm.workloads import chat
+from vllm_fasttok.core.scope import Scope, within
 
 
 @pytest.fixture(scope="module")
@@ -48,12 +52,31 @@ def test_reuse_can_be_off(prefix_caching, setting, monkeypatch):
     assert [reused_share(renderer, messages) for _ in range(2)] == [0, 0]
 
 
-def assert_only_unsalted_words_are_kept(send, tokenizer, seed):
-    def misses(text):
-        with core_work() as work:
-            tokenizer.encode(text)
-        return work["word_misses"]
+def test_a_turn_is_reused_only_after_the_same_history(renderer):
+    messages = chat(18_000, "history")["messages"]
+    reused_share(renderer, messages)
+    assert reused_share(renderer, messages[2:]) < 0.05
+    assert reused_share(renderer, [{"role": "user", "content": "Other"}, *messages[1:]]) < 0.05
+    assert reused_share(renderer, messages) > 0.9
 
+
+def test_nothing_is_reused_where_adapters_keep_prefixes_apart():
+    renderer, messages = (
+        build(CHAT_MODEL, "fasttok", lora_config=LoRAConfig()),
+        chat(9000, "LoRA")["messages"],
+    )
+    assert [reused_share(renderer, messages) for _ in range(2)] == [0, 0]
+
+
+def shared_misses(tokenizer, text):
+    """How many of the text's words the shared cache lacks. A salt reads it and adds nothing."""
+    with core_work() as work, within(Scope("probe")):
+        tokenizer.encode(text)
+    return work["word_misses"]
+
+
+def assert_only_unsalted_words_are_kept(send, tokenizer, seed):
+    misses = partial(shared_misses, tokenizer)
     secret, public = new_words(f"secret {seed}"), new_words(f"public {seed}")
     send(secret, "tenant")
     send(public, None)
@@ -118,10 +141,92 @@ def test_salted_scoring_stays_out_of_the_shared_cache(scorer):
     assert_only_unsalted_words_are_kept(send, scorer.tokenizer, "scoring")
 
 
+def assert_private(send, renderer, seed):
+    """`send` neither finds the text of a public chat, nor leaves its own, nor finds its own again."""
+    public, secret = new_words(f"public {seed}"), new_words(f"secret {seed}")
+    asyncio.run(renderer.render_chat_async(user_says(public), chat_params()))
+    for text in (public, secret, secret):
+        with core_work() as work:
+            send(text)
+        assert work["word_misses"] >= 195 and not work["reused_bytes"]
+    assert shared_misses(renderer.tokenizer, secret) >= 195 > 50 > shared_misses(renderer.tokenizer, public)
+
+
 @pytest.mark.parametrize("method", ["__call__", "encode", "tokenize"])
-def test_a_call_from_no_known_request_is_treated_as_salted(renderer, method):
+def test_a_call_from_no_known_request_is_private(renderer, method):
     text = new_words(method)
     getattr(renderer.tokenizer, method)(text)
-    with core_work() as work:
-        renderer.tokenizer.encode(text)
-    assert work["word_misses"] >= 195
+    assert shared_misses(renderer.tokenizer, text) >= 195
+    if method != "tokenize":  # which runs on stock
+        assert_private(getattr(renderer.tokenizer, method), renderer, method)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_without_prefix_caching_every_request_is_private(renderer, uncached_renderer, path):
+    def send(text):
+        result = PATHS[path](uncached_renderer, text, {})
+        if asyncio.iscoroutine(result):
+            asyncio.run(result)
+
+    assert_private(send, renderer, f"no prefix caching, {path}")
+
+
+@pytest.fixture(scope="module")
+def uncached_renderer():
+    return build(CHAT_MODEL, "fasttok", prefix_caching=False)
+
+
+@pytest.fixture(scope="module")
+def app():
+    return App(CHAT_MODEL, "fasttok")
+
+
+@pytest.mark.parametrize("kind", ["chat", "long chat", "prompt"])
+def test_tokenize_is_private(app, kind):
+    def send(text):
+        messages = user_says(text)[0] + user_says(" a" * 5000)[0] * (kind == "long chat")
+        assert (
+            app.reply("/tokenize", {"prompt": text} if kind == "prompt" else {"messages": messages})[0] == 200
+        )
+
+    assert_private(send, app.renderer, f"/tokenize {kind}")
+
+
+def test_count_tokens_is_private(app):
+    from vllm.entrypoints.anthropic.protocol import AnthropicCountTokensRequest
+    from vllm.entrypoints.anthropic.serving import AnthropicServingMessages
+
+    class WithoutEngine(AnthropicServingMessages):  # a render server lacks this endpoint
+        _merge_inline_system = False
+
+        def __init__(self):
+            self.disabled_thinking_effort_resolver = self
+
+        async def resolve_for(self, request):
+            return "none"
+
+        async def render_chat_request(self, request, **_):
+            return await app.app.state.online_renderer.render_chat(request)
+
+    def send(text):
+        request = AnthropicCountTokensRequest(model=CHAT_MODEL, messages=user_says(text)[0])
+        assert asyncio.run(WithoutEngine().count_tokens(request)).input_tokens > 200
+
+    assert_private(send, app.renderer, "count_tokens")
+
+
+def test_the_render_endpoint_reuses_turns_under_its_salt(app):
+    def reused(salt):
+        with core_work() as work:
+            app.reply("/v1/chat/completions/render", chat(9000, "render") | {"cache_salt": salt})
+        return work["reused_bytes"] > 8000
+
+    assert [reused(salt) for salt in "aab"] == [False, True, False]
+
+
+def test_nothing_is_shared_if_an_endpoint_cannot_be_made_private(renderer, monkeypatch):
+    monkeypatch.setenv("FASTTOK_PATCHES_OFF", "private-count")
+    unsure = build(CHAT_MODEL, "fasttok")
+    monkeypatch.undo()
+    build(CHAT_MODEL, "fasttok")  # which turns the patch on again
+    assert_private(lambda text: unsure.render_chat(user_says(text), chat_params()), renderer, "unsure")

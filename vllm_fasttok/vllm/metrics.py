@@ -3,6 +3,9 @@
 The core keeps its own totals, so a request pays nothing for them: they are copied into plain counters when
 Prometheus scrapes. With several API servers a scrape reads files and runs no collector of ours, so there a
 thread copies them once a second.
+
+/metrics needs no API key, so no series may count hits in a cache: a client could send a guess at someone's
+message and watch the count.
 """
 
 import os
@@ -22,13 +25,12 @@ _TOTALS = {  # the core's name for each, and the series that shows it
     "bytes": ("fasttok_bytes", "Bytes of text that the core encoded."),
     "tokens": ("fasttok_tokens", "Tokens that the core produced."),
     "nanoseconds": ("fasttok_seconds", "Time that the core spent encoding."),
-    "words": ("fasttok_word_cache_queries", "Words looked up in the word cache."),
-    "word_hits": ("fasttok_word_cache_hits", "Words found in the word cache."),
-    "reused_bytes": ("fasttok_reused_bytes", "Bytes of chat history whose ids were reused."),
 }
 
 
 class Metrics:
+    """The series, and a collector that brings them up to date."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._copied: Tally[str] = Tally()
@@ -49,7 +51,6 @@ class Metrics:
     def add(self, totals: Mapping[str, int]) -> None:
         """Count work of the core, in the terms of `statistics`."""
         work = Tally(totals)
-        work["word_hits"] = max(work["words"] - work["word_misses"], 0)
         for key, counter in self._totals.items():
             counter.inc(work[key] / 1e9 if key == "nanoseconds" else work[key])
 
@@ -73,4 +74,5 @@ class Metrics:
 
 @cache
 def metrics() -> Metrics:
+    """The process's series, registered on first use."""
     return Metrics()

@@ -1,119 +1,73 @@
-"""The renderer of a `fasttok` mode: the class that the stock mode would use, with a mixin in front.
+"""What stands in front of vLLM's renderer class: the way from a request to its ids.
 
-The mixin reimplements nothing. vLLM's own code still parses, checks, truncates and reports errors; the mixin
-announces each request to the tokenizer, and has texts encoded ahead where that is cheaper (see request.py).
+vLLM's renderer turns a request into prompts, tokenizes each prompt that has no ids yet, and then checks and
+truncates the ids. This class announces the request (see request.py), and gives plain prompts their ids early,
+where that is cheaper. All checks and errors stay vLLM's. Each method is guarded by a row of patches/table.py.
 """
 
 import asyncio
-import copy
-from array import array
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Executor
-from contextlib import suppress
-from contextvars import copy_context
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from transformers import TokenizersBackend
 from vllm.config import VllmConfig
 from vllm.renderers import BaseRenderer, TokenizeParams
-from vllm.tokenizers import cached_tokenizer_from_config
-from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok import settings
-from vllm_fasttok.hf import describe, engine_of
-from vllm_fasttok.vllm import compat, templates
-from vllm_fasttok.vllm.hand_over import HandOver
-from vllm_fasttok.vllm.metrics import metrics
-from vllm_fasttok.vllm.modes import logger, stock_config
-from vllm_fasttok.vllm.offline import batch_prompts
-from vllm_fasttok.vllm.request import UNKNOWN, Request, current, serving
-from vllm_fasttok.vllm.scoring import accelerate_scoring
-from vllm_fasttok.vllm.tekken import tekken_core
-from vllm_fasttok.vllm.tokenizer import Served, ServedBackend, upgrade
+from vllm_fasttok.core.scope import current_scope, within
+from vllm_fasttok.hf import engine_of
+from vllm_fasttok.vllm.offload.hand_over import HandOver
+from vllm_fasttok.vllm.patches import table
+from vllm_fasttok.vllm.patches.offline_batch import with_batched_ids
+from vllm_fasttok.vllm.patches.patch import Patch, find
+from vllm_fasttok.vllm.patches.thread_scopes import carry_scopes_into_threads
+from vllm_fasttok.vllm.request import Request, current_request
+from vllm_fasttok.vllm.tokenizer import encoding_copy
 
 # Characters that the core encodes in less time than the event loop needs to hand work to a thread.
 INLINE_CHARS = 8192
 
+hf = find("vllm.renderers.hf")  # if it has moved, the patch that needs it is off
 
-def build_renderer(config: VllmConfig, tokenizer: Any) -> BaseRenderer:
-    """What the registry calls in place of a class."""
-    model_config = stock_config(config.model_config)
-    stock_class = compat.renderer_class(model_config)
-    if isinstance(tokenizer, TokenizersBackend) and not isinstance(tokenizer, Served):
-        # For some model types vLLM calls no mode's loader. The stock tokenizer is shared, so take a copy.
-        tokenizer = upgrade(copy.deepcopy(cached_tokenizer_from_config(model_config)))
-    if not _status(tokenizer)[0]:
-        renderer = stock_class(config, getattr(tokenizer, "unserved", tokenizer))
-    elif compat.renders_as_known(stock_class):
-        # The render fingerprint names the class's module.
-        members = {"__module__": stock_class.__module__}
-        renderer = type(stock_class.__name__, (FastRenderer, stock_class), members)(config, tokenizer)
-    else:
-        renderer = stock_class(config, tokenizer)  # still native, with every request treated as salted
-
-    is_native, description = _status(renderer.tokenizer)  # a multimodal processor may have added tokens
-    metrics().native.set(is_native)
-    if model_config.hf_config.model_type == "gpt_oss":
-        description += "; chats stay on stock (Harmony)"
-    if settings.ray_actors() and not getattr(renderer, "hand_over", None):
-        description += "; FASTTOK_RAY_ACTORS does not apply to this model"
-    logger.info("fasttok: %s", description)
-    return renderer
-
-
-def _status(tokenizer: Any) -> tuple[bool, str]:
-    """Whether the core serves the tokenizer, and how or why not. Compiles it."""
-    if tokenizer is None:
-        return False, "stock (the server has no tokenizer)"
-    if not is_mistral_tokenizer(tokenizer):
-        return engine_of(tokenizer) is not None, describe(tokenizer)
-    if core := tekken_core(tokenizer):
-        return core.is_native, core.describe()
-    return False, "stock (this mistral_common tokenizer does not run on tiktoken)"
+Prompt = dict[str, Any]
 
 
 class FastRenderer(BaseRenderer):
+    patches: frozenset[Patch]  # those that are on
+
     def __init__(self, config: VllmConfig, tokenizer: Any) -> None:
         super().__init__(config, tokenizer)
-        self.reuses_turns = bool(config.cache_config.enable_prefix_caching) and settings.reuse()
-        self.encodes_ahead = isinstance(self.tokenizer, Served) and compat.can_encode_ahead(self)
+        encoder = encoding_copy(self.tokenizer)
+        has_backend = isinstance(encoder, TokenizersBackend)
+        self.encodes_ahead = (
+            table.ENCODING_AHEAD in self.patches
+            and table.ENCODING_AHEAD.finds_on(self, "_executor")
+            and engine_of(encoder) is not None
+        )
+        self._owns_chats = (
+            table.MESSAGES_TO_IDS in self.patches
+            and self.encodes_ahead
+            and not self.model_config.enable_prompt_embeds
+            and not self.use_unified_vision_chunk
+        )
+        self._shares_caches = table.PRIVATE_TOKENIZE in self.patches and table.PRIVATE_COUNT in self.patches
+        # A class written in Python hands the core one piece of a prompt at a time. And the prefix cache keeps
+        # adapters apart, but no renderer is told which one a request uses.
+        self._reuses_turns = settings.reuse() and has_backend and config.lora_config is None
         self.hand_over: HandOver | None = None
-        for executor in vars(self).values():
-            if isinstance(executor, Executor):
-                _carry_context(executor)
-        if self.encodes_ahead:
-            self._keep_encoded_texts_on_the_loop()
-            self._accelerate_entry_points()
-        self._checks_only_bounds = compat.internal(super(), "validate_token_ids", "the quick check of ids")
-        if not templates.prepare_hosts():
-            logger.warning_once(
-                "fasttok: quicker templates are off, because Jinja or transformers has changed"
-            )
-        detokenizer_utils = compat.find("vllm.tokenizers.detokenizer_utils")
-        if find_marker := compat.internal(detokenizer_utils, "get_leading_space_marker", "logprobs warm-up"):
-            find_marker(self.tokenizer)  # parses the whole pipeline, which would stall the first such request
-
-    def _keep_encoded_texts_on_the_loop(self) -> None:
-        name, feature = compat.tokenizing_step(self), "encoding on the event loop"
-        tokenize = compat.internal(self, name, feature, ("prompt", "params"))
-        in_thread = compat.internal(self, f"{name}_async", feature)
-        if tokenize is None or in_thread is None:
-            return
-
-        async def tokenize_async(prompt: Mapping[str, Any], params: TokenizeParams) -> Any:
-            if id(prompt["prompt"]) in current.get().encoded:
-                return tokenize(prompt, params)
-            return await in_thread(prompt, params)
-
-        setattr(self, f"{name}_async", tokenize_async)
-
-    def _accelerate_entry_points(self) -> None:
-        batch_prompts()
-        if self.model_config.runner_type == "pooling":
-            accelerate_scoring()
-        elif settings.ray_actors() and isinstance(self.tokenizer, ServedBackend):
-            self.hand_over = HandOver(self, settings.ray_actors())
+        if (
+            settings.ray_actors()
+            and self.encodes_ahead
+            and has_backend
+            and self.model_config.runner_type != "pooling"
+        ):
+            self.hand_over = HandOver(encoder, settings.ray_actors())
+        if table.THREAD_SCOPES in self.patches:
+            carry_scopes_into_threads(self)
+        if table.LOGPROBS_WARM_UP in self.patches:
+            table.LOGPROBS_WARM_UP.stock(self.tokenizer)
 
     def warmup(self, *args: Any, **kwargs: Any) -> None:
         super().warmup(*args, **kwargs)
@@ -125,87 +79,162 @@ class FastRenderer(BaseRenderer):
             self.hand_over.close()
         super().shutdown()
 
-    def validate_token_ids(self, token_ids: Sequence[int], **kwargs: Any) -> None:
-        # Stock looks only at the least and the greatest id, and takes three times as long to find them.
-        if self._checks_only_bounds and type(token_ids) is list and len(token_ids) > 256:
-            with suppress(TypeError, OverflowError):
-                ids = np.frombuffer(array("I", token_ids), np.uintc)
-                token_ids = [token_ids[ids.argmin()], token_ids[ids.argmax()]]
-        super().validate_token_ids(token_ids, **kwargs)
+    # ---- Announcing requests
 
     def render_cmpl(self, prompts: Any, tok_params: Any = None, **kwargs: Any) -> Any:
-        with serving(self._completion(prompts, tok_params, kwargs)):
+        request = self.completion_request(prompts, tok_params, _salt_in(kwargs))
+        prompts = with_batched_ids(prompts, request)
+        with within(request):
             return super().render_cmpl(prompts, tok_params, **kwargs)
 
     async def render_cmpl_async(self, prompts: Any, tok_params: Any = None, **kwargs: Any) -> Any:
-        with serving(self._completion(prompts, tok_params, kwargs)):
+        with within(self.completion_request(prompts, tok_params, _salt_in(kwargs))):
             return await super().render_cmpl_async(prompts, tok_params, **kwargs)
 
     def render_chat(self, conversations: Any, chat_params: Any, tok_params: Any = None, **kwargs: Any) -> Any:
-        with serving(self._chat(tok_params, kwargs)):
+        with within(self._chat_request(tok_params, _salt_in(kwargs))):
             return super().render_chat(conversations, chat_params, tok_params, **kwargs)
 
     async def render_chat_async(
         self, conversations: Any, chat_params: Any, tok_params: Any = None, **kwargs: Any
     ) -> Any:
-        with serving(self._chat(tok_params, kwargs)):
+        with within(self._chat_request(tok_params, _salt_in(kwargs))):
             return await super().render_chat_async(conversations, chat_params, tok_params, **kwargs)
 
-    async def tokenize_prompts_async(self, prompts: Any, *args: Any, **kwargs: Any) -> Any:
-        request = current.get()
-        texts = request.texts_of(prompts)
-        if texts and not (self.hand_over and await self.hand_over.encode(request, texts)):
-            if sum(map(len, texts)) <= INLINE_CHARS:
-                request.encode_ahead(self.tokenizer, texts)
-            else:
-                loop = asyncio.get_running_loop()
-                await loop.run_in_executor(self._executor, request.encode_ahead, self.tokenizer, texts)
-        return await super().tokenize_prompts_async(prompts, *args, **kwargs)
+    def new_request(self, salt: str | None) -> Request:
+        """A request for which vLLM does the encoding. It is private inside a private endpoint."""
+        outer = current_scope.get()
+        return Request(salt or None, private=not self._shares_caches or (outer is not None and outer.private))
 
-    def completion_request(self, prompts: Sequence[Any], params: TokenizeParams, salt: str | None) -> Request:
-        # Offline, each prompt may carry its own salt. Completions reuse nothing, so any salt has one effect.
-        if any(isinstance(prompt, dict) and _is_salted(prompt) for prompt in prompts):
-            salt = UNKNOWN.cache_salt
-        return self._request(params, salt, reuse=False)
-
-    def _completion(
-        self, prompts: Sequence[Any], params: TokenizeParams | None, kwargs: dict[str, Any]
+    def completion_request(
+        self, prompts: Sequence[Any], params: TokenizeParams | None, salt: str | None
     ) -> Request:
-        request = self.completion_request(prompts, params or self.default_cmpl_tok_params, _salt(kwargs))
-        if current.get().encode_kwargs == request.encode_kwargs and current.get().encoded:
-            request.encoded = current.get().encoded  # the offline LLM's batch
+        """The request for these prompts. Offline, each may carry a salt of its own."""
+        request = self._request_with(params or self.default_cmpl_tok_params, salt)
+        request.private |= any(isinstance(prompt, dict) and _is_salted(prompt) for prompt in prompts)
         return request
 
-    def _chat(self, params: TokenizeParams | None, kwargs: dict[str, Any]) -> Request:
-        return self._request(params or self.default_chat_tok_params, _salt(kwargs), self.reuses_turns)
+    def _chat_request(self, params: TokenizeParams | None, salt: str | None) -> Request:
+        request = self._request_with(params or self.default_chat_tok_params, salt)
+        request.reuses_turns = self._reuses_turns and not request.private
+        return request
 
-    def _request(self, params: TokenizeParams, salt: str | None, reuse: bool) -> Request:
-        request = Request(salt or None, reuse)
-        # With these the renderer changes the text or may ask for more than ids, so the work would be lost.
-        wasted = (
-            params.do_lower_case or params.return_token_offsets or params.truncate_prompt_tokens is not None
-        )
-        if self.encodes_ahead and not wasted:
+    def _request_with(self, params: TokenizeParams, salt: str | None) -> Request:
+        request = self.new_request(salt)
+        # With these vLLM changes the text first, or asks for more than the ids.
+        is_plain = not (params.do_lower_case or params.return_token_offsets)
+        if self.encodes_ahead and is_plain and params.truncate_prompt_tokens is None:
             request.encode_kwargs = params.get_encode_kwargs()
             limit = params.max_input_tokens
-            request.longest_text = 1 << 62 if limit is None else limit * self.tokenizer.max_chars_per_token
+            request.longest_text = math.inf if limit is None else limit * self.tokenizer.max_chars_per_token
         return request
 
+    # ---- Messages to ids
 
-def _salt(kwargs: dict[str, Any]) -> str | None:
+    async def render_messages_async(self, messages: Any, params: Any) -> tuple[Any, Prompt]:
+        """vLLM's own steps for a chat, with the encoding done by whoever runs the template."""
+        request = current_request()
+        if not self._owns_chats or request is None:
+            return await super().render_messages_async(messages, params)
+        config, tokenizer = self.model_config, self.tokenizer
+
+        content_format = hf.resolve_chat_template_content_format(
+            params.chat_template,
+            params.chat_template_kwargs.get("tools"),
+            params.chat_template_content_format,
+            tokenizer,
+            model_config=config,
+        )
+        conversation, media, media_ids = await hf.parse_chat_messages_async(
+            messages,
+            config,
+            content_format=content_format,
+            media_io_kwargs=params.media_io_kwargs,
+            mm_processor_kwargs=params.mm_processor_kwargs,
+        )
+        if media is not None or media_ids is not None:
+            request = _for_media(request)
+
+        arguments = params.get_apply_chat_template_kwargs()
+
+        def apply_template(tokenizer: Any) -> Any:
+            return hf.safe_apply_chat_template(config, tokenizer, conversation, **arguments)
+
+        rendered, ids = await self._render_with_timeout(self._run_chat(apply_template, conversation, request))
+
+        prompt: Prompt = hf.parse_dec_only_prompt(rendered)
+        extras = {"prompt_token_ids": ids, "multi_modal_data": media, "multi_modal_uuids": media_ids}
+        prompt.update((key, value) for key, value in extras.items() if value is not None)
+        return conversation, prompt
+
+    async def _run_chat(self, apply_template: Any, conversation: Any, request: Request) -> tuple[Any, Any]:
+        """What the template gives, and its ids or None: from an actor, or else from one trip to a thread."""
+        if self.hand_over and self.hand_over.takes_chat(conversation):
+            call = await self._in_thread(self.hand_over.resolve, apply_template, self.tokenizer)
+            if prepared := await self.hand_over.chat(request, call, conversation):
+                return prepared
+        return await self._in_thread(request.prepare_chat, self.tokenizer, apply_template)
+
+    # ---- Texts to ids
+
+    def tokenize_prompts(self, prompts: Any, params: TokenizeParams) -> Any:
+        plain = _PlainPrompts.among(prompts)
+        if plain and plain.request.reuses_turns:  # with no thread to spare, only reuse gains
+            prompts = plain.with_ids(plain.request.encode(self.tokenizer, plain.texts))
+        return super().tokenize_prompts(prompts, params)
+
+    async def tokenize_prompts_async(self, prompts: Any, params: TokenizeParams) -> Any:
+        if plain := _PlainPrompts.among(prompts):
+            prompts = plain.with_ids(await self._encode(plain.request, plain.texts))
+        return await super().tokenize_prompts_async(prompts, params)
+
+    async def _encode(self, request: Request, texts: list[str]) -> Any:
+        """One batch: here if it is short, else in an actor or a thread."""
+        if sum(map(len, texts)) <= INLINE_CHARS:
+            return request.encode(self.tokenizer, texts)
+        if self.hand_over and (rows := await self.hand_over.encode(request, texts)):
+            return rows
+        return await self._in_thread(request.encode, self.tokenizer, texts)
+
+    async def _in_thread(self, function: Any, *args: Any) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, function, *args)
+
+
+class _PlainPrompts:
+    """Those of the current request's prompts that vLLM would only hand to the tokenizer."""
+
+    def __init__(self, prompts: Sequence[Prompt], positions: list[int], request: Request) -> None:
+        self._prompts, self._positions = prompts, positions
+        self.texts = [prompts[position]["prompt"] for position in positions]
+        has_media = any("multi_modal_data" in prompt or "multi_modal_uuids" in prompt for prompt in prompts)
+        self.request = _for_media(request) if has_media else request
+
+    @classmethod
+    def among(cls, prompts: Sequence[Prompt]) -> "_PlainPrompts | None":
+        if (request := current_request()) is None:
+            return None
+        positions = [
+            position for position, prompt in enumerate(prompts) if request.text_of(prompt) is not None
+        ]
+        return cls(prompts, positions, request) if positions else None
+
+    def with_ids(self, rows: Sequence[list[int]] | None) -> list[Prompt]:
+        prompts = list(self._prompts)
+        for position, ids in zip(self._positions, rows or (), strict=False):
+            prompts[position] = {**prompts[position], "prompt_token_ids": ids}
+        return prompts
+
+
+def _for_media(request: Request) -> Request:
+    """The prefix cache tells two images apart where the text has the same placeholder, and reuse would
+    not."""
+    return replace(request, reuses_turns=False)
+
+
+def _salt_in(kwargs: dict[str, Any]) -> str | None:
     return (kwargs.get("prompt_extras") or {}).get("cache_salt")
 
 
-def _is_salted(prompt: dict[str, Any]) -> bool:
+def _is_salted(prompt: Prompt) -> bool:
     parts = (prompt, prompt.get("encoder_prompt"), prompt.get("decoder_prompt"))
     return any(isinstance(part, dict) and part.get("cache_salt") for part in parts)
-
-
-def _carry_context(executor: Any) -> None:
-    """Make the executor run each job for the request that submitted it."""
-    submit = executor.submit
-
-    def submit_in_context(job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return submit(copy_context().run, job, *args, **kwargs)
-
-    executor.submit = submit_in_context

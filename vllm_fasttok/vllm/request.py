@@ -1,75 +1,76 @@
-"""What the tokenizer knows of the request that it is working for: its salt, and texts already encoded.
+"""What the plugin knows of the request that it is working for. It needs no vLLM, so actors can use it.
 
-vLLM attaches `cache_salt` only after tokenizing, so the renderer announces each request here. A call made
-outside any announced request (a parser, `bad_words`, an endpoint that we do not know) may belong to a salted
-one, and is treated as salted: it reads the shared caches and adds nothing.
+The caches follow vLLM's prefix cache, so that timing tells a client no more than it does under `auto`:
+
+    the request                                  word cache       chat turns
+    cannot reach the prefix cache ("private")    its own          none
+    has a cache_salt                             shared, to read  shared within the salt
+    any other                                    shared           shared
+
+vLLM attaches the salt only after tokenizing, so the renderer announces each request as the current scope. A
+call outside any (a parser, `bad_words`, an endpoint that we do not know) may belong to anyone, and is
+private.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from vllm_fasttok.core.scope import Scope, within
+from vllm_fasttok.core.scope import Scope, current_scope, within
 
-ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
+PRIVATE = Scope(private=True)
+
+_NO_TEXT_TO_ENCODE = ("prompt_token_ids", "prompt_embeds", "encoder_prompt")
+_ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
 
 
 @dataclass
-class Request:
-    cache_salt: str | None = None
-    reuse: bool = False
-    # What the renderer will pass to the tokenizer, if its texts can be encoded ahead of that call.
+class Request(Scope):
+    """`reuse` stays off for the scope as a whole: a tokenizer may be handed any part of a chat, and only a
+    whole prompt starts where the prefix cache starts."""
+
+    reuses_turns: bool = False  # in `encode`
+    # What vLLM would pass to the tokenizer with each prompt, or None if vLLM must encode them itself.
     encode_kwargs: dict[str, Any] | None = None
-    longest_text: int = 0  # vLLM refuses a longer one without encoding it
-    defers_template: bool = False  # apply_chat_template gives back its arguments, for an actor to run
-    # By id(text). An entry keeps its text alive, so no other object can have that id.
-    encoded: dict[int, tuple[str, list[int]]] = field(default_factory=dict)
+    longest_text: float = 0  # vLLM refuses a longer one without encoding it
 
     def can_encode(self, text: object) -> bool:
+        """Whether vLLM would do nothing with this prompt but hand it to the tokenizer."""
         return self.encode_kwargs is not None and isinstance(text, str) and len(text) <= self.longest_text
 
-    def texts_of(self, prompts: Sequence[Any]) -> list[str]:
-        """The texts that the renderer will encode for these prompts, which are strings or vLLM's dicts."""
-        texts = (
-            prompt.get("prompt") if isinstance(prompt, dict) and "prompt_token_ids" not in prompt else prompt
-            for prompt in prompts
-        )
-        return [text for text in texts if self.can_encode(text) and id(text) not in self.encoded]  # type: ignore[misc]
+    def text_of(self, prompt: object) -> str | None:
+        """The text of a prompt, which is a str or one of vLLM's dicts, if it has no ids and `can_encode`."""
+        if isinstance(prompt, dict) and prompt.keys().isdisjoint(_NO_TEXT_TO_ENCODE):
+            prompt = prompt.get("prompt")
+        return prompt if isinstance(prompt, str) and self.can_encode(prompt) else None
 
-    def encode_ahead(self, tokenizer: Any, texts: Sequence[str]) -> None:
-        """Encode the texts as one batch, and keep the ids for the renderer's calls."""
-        # After an error the renderer's own call raises it again, for the right text and in the right place.
-        with suppress(Exception):
-            self.keep(texts, tokenizer(list(texts), **(self.encode_kwargs or {}), **ONLY_IDS)["input_ids"])
+    def prepare_chat(self, tokenizer: Any, apply_template: Callable[[Any], Any]) -> tuple[Any, Any]:
+        """What `apply_template(tokenizer)` gives, and its ids or None."""
+        with within(self):
+            rendered = apply_template(tokenizer)
+        rows = self.encode(tokenizer, [rendered]) if self.can_encode(rendered) else None
+        return rendered, rows[0] if rows else None
 
-    def keep(self, texts: Sequence[str], rows: Sequence[list[int]]) -> None:
-        self.encoded.update((id(text), (text, ids)) for text, ids in zip(texts, rows, strict=True))
-
-    def take(self, text: object, kwargs: dict[str, Any]) -> list[int] | None:
-        """The ids kept for this very text and these very arguments: what the call would compute."""
-        entry = self.encoded.pop(id(text), None)
-        return entry[1] if entry and kwargs == self.encode_kwargs else None
-
-
-UNKNOWN = Request(cache_salt="unknown")
-current: ContextVar[Request] = ContextVar("fasttok_request", default=UNKNOWN)
+    def encode(self, tokenizer: Any, prompts: Sequence[str]) -> list[list[int]] | None:
+        """The ids of whole prompts, as one batch. None after an error, which vLLM's own call will raise
+        again, for the right prompt and in the right place."""
+        assert self.encode_kwargs is not None
+        try:
+            with within(Scope(self.cache_salt, self.reuses_turns, self.private)):
+                return tokenizer(prompts, **self.encode_kwargs, **_ONLY_IDS)["input_ids"]
+        except Exception:
+            return None
 
 
-@contextmanager
-def serving(request: Request) -> Iterator[Request]:
-    token = current.set(request)
-    try:
-        with within(Scope(request.cache_salt, request.reuse)):
-            yield request
-    finally:
-        current.reset(token)
+def current_request() -> Request | None:
+    """The request that the renderer has announced, if any."""
+    scope = current_scope.get()
+    return scope if isinstance(scope, Request) else None
 
 
-def guarded(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Call a method that encodes, as a salted request if no other is being served."""
-    if current.get() is not UNKNOWN:
+def private_by_default(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call a method that encodes: in the current scope, or privately if there is none."""
+    if current_scope.get() is not None:
         return method(*args, **kwargs)
-    with serving(UNKNOWN):
+    with within(PRIVATE):
         return method(*args, **kwargs)

@@ -4,12 +4,14 @@ from typing import Any
 
 from vllm_fasttok.core.tokenizer import Tokenizer
 from vllm_fasttok.hf.tiktoken import FastEncoding
-from vllm_fasttok.vllm.request import guarded
+from vllm_fasttok.vllm.request import private_by_default
 
 
 class ServedEncoding(FastEncoding):
+    """Shares no cache between requests unless the renderer has allowed it."""
+
     def encode(self, text: str, **kwargs: Any) -> list[int]:
-        return guarded(super().encode, (text,), kwargs)
+        return private_by_default(super().encode, (text,), kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ServedEncoding, (self.stock,)
@@ -24,5 +26,6 @@ def accelerate_tekken(tokenizer: Any) -> Any:
 
 
 def tekken_core(tokenizer: Any) -> Tokenizer | None:
+    """The lean tokenizer beneath an upgraded MistralTokenizer."""
     model = getattr(tokenizer.tokenizer, "_model", None)
     return model.core if isinstance(model, ServedEncoding) else None

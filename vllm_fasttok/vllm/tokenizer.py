@@ -1,29 +1,29 @@
 """The tokenizer of a `fasttok` mode: what the stock mode loads, accelerated beneath vLLM's own wrappers.
 
-Served                          knows the current request
-  Cached..., DSV32...           vLLM's wrappers, rebuilt by their own recipes
-    the accelerated tokenizer   the model's transformers class
+TokenizerPool...                  in a renderer only: hands calls to a copy that later edits do not reach
+  Served                          keeps calls from no known request out of the shared caches
+    Cached..., DSV32...           vLLM's wrappers, rebuilt by their own recipes
+      the accelerated tokenizer   the model's transformers class
 """
 
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from tokenizers.models import Unigram
-from transformers import BatchEncoding, TokenizersBackend
-from vllm.tokenizers import get_tokenizer, hf
+from vllm.tokenizers import get_tokenizer
 from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok.hf import accelerate_in_place
 from vllm_fasttok.vllm.modes import STOCK_MODES
-from vllm_fasttok.vllm.request import current, guarded
+from vllm_fasttok.vllm.request import private_by_default
 from vllm_fasttok.vllm.tekken import accelerate_tekken
-from vllm_fasttok.vllm.templates import apply_chat_template
 
 
 @dataclass
 class Loader:
+    """What the registry takes for a tokenizer class."""
+
     stock_mode: str
 
     def from_pretrained(self, *args: Any, **kwargs: Any) -> Any:
@@ -42,10 +42,6 @@ def upgrade(stock: Any) -> Any:
     if is_mistral_tokenizer(stock):
         return accelerate_tekken(stock)
     tokenizer, wrappers = unwrap(stock)
-    backend = vars(tokenizer).get("_tokenizer")
-    if isinstance(getattr(backend, "model", None), Unigram):
-        # Stock encodes on deep copies. Copying moves some scores by one bit, which changes how ties fall.
-        backend.model = copy.deepcopy(backend.model)
     tokenizer = accelerate_in_place(tokenizer)
     for wrap in reversed(wrappers):
         tokenizer = wrap(tokenizer)
@@ -57,9 +53,7 @@ def upgrade(stock: Any) -> Any:
 def unwrap(tokenizer: Any) -> tuple[Any, list[Callable[[Any], Any]]]:
     """The tokenizer beneath the wrappers, and the functions that put them back, outermost first."""
     wrappers = []
-    while type(tokenizer).__module__.startswith(("vllm.", __name__)) and "__reduce__" in vars(
-        type(tokenizer)
-    ):
+    while _is_wrapper(type(tokenizer)):
         wrap, (inner, *more) = tokenizer.__reduce__()
         if more:
             break
@@ -68,48 +62,31 @@ def unwrap(tokenizer: Any) -> tuple[Any, list[Callable[[Any], Any]]]:
     return tokenizer, wrappers
 
 
-class TemplateCall(NamedTuple):
-    """A call of apply_chat_template that has not run yet."""
-
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+def _is_wrapper(kind: type) -> bool:
+    return kind.__module__.startswith(("vllm.", __name__)) and "__reduce__" in vars(kind)
 
 
 class Served:
-    truncation_side: str
-    unserved: Any  # the same tokenizer without this class
+    """A call that encodes is private unless it is made for a request that the renderer has announced."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and (ids := current.get().take(args[0], kwargs)) is not None:
-            return BatchEncoding({"input_ids": ids})  # the renderer's call, which reads nothing else
-        return guarded(super().__call__, args, kwargs)  # type: ignore[misc]
+        return private_by_default(super().__call__, args, kwargs)  # type: ignore[misc]
 
     def encode(self, *args: Any, **kwargs: Any) -> Any:
-        return guarded(super().encode, args, kwargs)  # type: ignore[misc]
+        return private_by_default(super().encode, args, kwargs)  # type: ignore[misc]
 
     def tokenize(self, *args: Any, **kwargs: Any) -> Any:
-        return guarded(super().tokenize, args, kwargs)  # type: ignore[misc]
-
-
-class ServedBackend(Served, getattr(hf, "ThreadSafeHFTokenizerMixin", object)):  # type: ignore[misc]
-    """The second base tells vLLM to make no pool of deep copies. Like that pool's, this apply_chat_template
-    shows no signature, which decides what vLLM passes on to it."""
-
-    def apply_chat_template(self, *args: Any, **kwargs: Any) -> Any:
-        request = current.get()
-        if request.defers_template:
-            return TemplateCall(args, kwargs)
-        prompt = apply_chat_template(super().apply_chat_template, args, kwargs)
-        if request.can_encode(prompt):  # while in this thread, which saves the renderer a second trip
-            request.encode_ahead(self, [prompt])
-        return prompt
+        return private_by_default(super().tokenize, args, kwargs)  # type: ignore[misc]
 
 
 def served(inner: Any) -> Any:
-    mixin, name = Served, type(inner).__name__
-    if isinstance(inner, TokenizersBackend):
-        mixin, name = ServedBackend, f"TokenizerPool{name}"  # as /tokenizer_info shows it for stock
-    members = {"__module__": __name__, "unserved": inner, "__reduce__": lambda _: (served, (inner,))}
+    """A copy of the tokenizer with Served in front. Stored pickles call this by its module and name."""
     tokenizer = copy.copy(inner)
-    tokenizer.__class__ = type(name, (mixin, type(tokenizer)), members)
+    members = {"__module__": __name__, "__reduce__": lambda _: (served, (inner,))}
+    tokenizer.__class__ = type(type(inner).__name__, (Served, type(tokenizer)), members)
     return tokenizer
+
+
+def encoding_copy(tokenizer: Any) -> Any:
+    """The tokenizer that does a renderer's encoding: its frozen copy if it has one, or else itself."""
+    return getattr(type(tokenizer), "frozen_copy", tokenizer)

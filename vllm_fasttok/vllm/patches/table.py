@@ -1,0 +1,201 @@
+"""The table of patches. A change in vLLM turns off the rows that rely on the changed part, and nothing else.
+
+With any row off, results stay those of `auto`. The rows that keep text private fail safe: without them no
+cache is shared. docs/architecture.md shows this table, and a test keeps the two alike.
+"""
+
+import os
+from dataclasses import dataclass
+
+from vllm_fasttok import settings
+from vllm_fasttok.vllm.patches.patch import Patch, When
+
+_ENTRY = "vllm.entrypoints"
+_SCORING = f"{_ENTRY}.pooling.scoring"
+_PARAMS = "vllm.renderers:TokenizeParams"
+_COMPLETION = ("prompts", "tok_params", "prompt_extras")
+_CHAT = ("conversations", "chat_params", "tok_params", "prompt_extras")
+_PROMPTS = ("prompts", "tokenization_kwargs")
+
+MODE_CHOICE = Patch(
+    "mode-choice",
+    "the choice of a model's mode",
+    When.INSTALLED,
+    "vllm.config:ModelConfig.__post_init__",
+    "mode_choice:choosing_as_auto",
+)
+RUST_FRONT_END = Patch(
+    "rust-front-end",
+    "keeping the Rust front end for other users",
+    When.RUST_ON_AUTO,
+    f"{_ENTRY}.launchers.frontend_selection:outside_rollout_scope",
+    "rust_front_end:neutral_without_the_flag",
+    needs={f"{_ENTRY}.launchers.frontend_selection:_FRONTEND_NEUTRAL_GENERAL_PLUGINS": ()},
+)
+FROZEN_COPY = Patch(
+    "frozen-copy",
+    "one copy of the tokenizer for all threads",
+    When.TRANSFORMERS,
+    "vllm.tokenizers.hf:maybe_make_thread_pool",
+    "frozen_copy:with_one_copy",
+    reads=("",),
+)
+REQUEST_SCOPES = Patch(
+    "request-scopes",
+    "the fast renderer",
+    When.ACCELERATED,
+    "renderer:render_chat_async",
+    needs={
+        "renderer:render_cmpl": _COMPLETION,
+        "renderer:render_cmpl_async": _COMPLETION,
+        "renderer:render_chat": _CHAT,
+        "renderer:render_chat_async": _CHAT,
+        "renderer:tokenize_prompts": ("prompts", "params"),
+        "renderer:tokenize_prompts_async": ("prompts", "params"),
+        "renderer:default_cmpl_tok_params": (),
+        "renderer:default_chat_tok_params": (),
+        _PARAMS: ("do_lower_case", "return_token_offsets", "truncate_prompt_tokens"),
+    },
+)
+PRIVATE_TOKENIZE = Patch(
+    "private-tokenize",
+    "sharing caches beside /tokenize",
+    When.ACCELERATED | When.PREFIX_CACHING,
+    f"{_ENTRY}.serve.tokenize.serving:ServingTokenization.create_tokenize",
+    "private_endpoints:privately",
+)
+PRIVATE_COUNT = Patch(
+    "private-count",
+    "sharing caches beside /v1/messages/count_tokens",
+    When.ACCELERATED | When.PREFIX_CACHING,
+    f"{_ENTRY}.anthropic.serving:AnthropicServingMessages.count_tokens",
+    "private_endpoints:privately",
+)
+THREAD_SCOPES = Patch(
+    "thread-scopes",
+    "caching of words in vLLM's threads",
+    When.ACCELERATED | When.PREFIX_CACHING,
+    "vllm.renderers.base:_SwappableExecutor.submit",
+)
+ENCODING_AHEAD = Patch(
+    "encoding-ahead",
+    "encoding ahead",
+    When.TRANSFORMERS,
+    "renderer:_tokenize_prompt",
+    reads=(
+        "",
+        "tokenize_prompt",
+        "renderer:_tokenize_text_prompt",
+        "renderer:_tokenize_singleton_prompt",
+        "renderer:_tokenize_singleton_prompt_async",
+        f"{_PARAMS}._validate_text",
+        f"{_PARAMS}._text_len_check",
+    ),
+)
+MESSAGES_TO_IDS = Patch(
+    "messages-to-ids",
+    "one trip for a chat's template and ids",
+    When.JINJA,
+    "renderer:render_messages_async",
+    needs={"renderer:_render_with_timeout": ()},
+    reads=("", "renderer:_resolve_content_format", "safe_apply_chat_template"),
+)
+ID_CHECK = Patch(
+    "id-check",
+    "the quick check of ids",
+    When.ACCELERATED,
+    "vllm.renderers:BaseRenderer.validate_token_ids",
+    "id_check:checking_bounds_only",
+    reads=("",),
+)
+LOGPROBS_WARM_UP = Patch(
+    "logprobs-warm-up",
+    "logprobs warm-up",
+    When.ACCELERATED,
+    "vllm.tokenizers.detokenizer_utils:get_leading_space_marker",
+)
+OFFLINE_GENERATION = Patch(
+    "offline-generation",
+    "batching of prompts to generate from",
+    When.TRANSFORMERS | When.OFFLINE,
+    f"{_ENTRY}.llm:LLM._add_completion_requests",
+    "offline_batch:batching",
+    needs={f"{_ENTRY}.llm:LLM._add_completion_requests": _PROMPTS, f"{_PARAMS}.with_kwargs": ()},
+)
+OFFLINE_POOLING = Patch(
+    "offline-pooling",
+    "batching of prompts to embed or classify",
+    When.TRANSFORMERS | When.OFFLINE,
+    f"{_ENTRY}.llm:LLM.encode",
+    "offline_batch:batching",
+    needs={f"{_ENTRY}.llm:LLM.encode": _PROMPTS, f"{_PARAMS}.with_kwargs": ()},
+)
+DOCUMENT_LIMIT = Patch(
+    "document-limit",
+    "early stopping at max_tokens_per_doc",
+    When.TRANSFORMERS | When.POOLING,
+    f"{_SCORING}.utils:_truncate_text_to_tokens|{_SCORING}.io_processor:truncate_text_to_tokens",
+    "document_limit:stopping_early",
+    reads=("",),
+)
+SCORING_SCOPES = Patch(
+    "scoring-scopes",
+    "caching of scored words",
+    When.TRANSFORMERS | When.POOLING | When.PREFIX_CACHING,
+    f"{_SCORING}.io_processor:CrossEncoderIOProcessor.render",
+    "scoring_scopes:announcing",
+    needs={f"{_SCORING}.io_processor:CrossEncoderIOProcessor.render": ("render_params",)},
+)
+
+PATCHES = tuple(row for row in list(globals().values()) if isinstance(row, Patch))
+
+
+@dataclass(frozen=True)
+class Applied:
+    """The rows that have a use, by whether they are on."""
+
+    on: frozenset[Patch]
+    off: tuple[Patch, ...]
+
+    def describe(self) -> str:
+        """For the start-up line."""
+        if self.off:
+            return f"; {len(self.on)} patches on, and off: {', '.join(patch.key for patch in self.off)}"
+        return f"; all {len(self.on)} patches on" if self.on else ""
+
+
+def apply_at_registration() -> None:
+    """The only rows that act without the flag. They keep vLLM as it would be without this package."""
+    is_rust_on_auto = os.environ.get("VLLM_USE_RUST_FRONTEND", "").strip().lower() == "auto"
+    _apply(When.INSTALLED | When.RUST_ON_AUTO if is_rust_on_auto else When.INSTALLED, None, set())
+
+
+def apply_to_renderer(renderer: type, situation: When) -> Applied:
+    """Turn on the rows that have a use for this model, unless vLLM has changed or a setting names them."""
+    unwanted, keys = settings.patches_off(), [patch.key for patch in PATCHES]
+    if unknown := unwanted.difference(keys):
+        raise ValueError(f"FASTTOK_PATCHES_OFF names {min(unknown)!r}, which is none of {', '.join(keys)}")
+    return _apply(situation, renderer, unwanted)
+
+
+def _apply(situation: When, renderer: type | None, unwanted: set[str]) -> Applied:
+    useful = [patch for patch in PATCHES if patch.when in situation]
+    on = frozenset(
+        patch for patch in useful if patch.key not in unwanted and _try_to_turn_on(patch, renderer)
+    )
+    off = tuple(patch for patch in useful if patch not in on)
+    for patch in off:
+        patch.turn_off()  # an earlier renderer of this process may have turned it on
+    return Applied(on, off)
+
+
+def _try_to_turn_on(patch: Patch, renderer: type | None) -> bool:
+    try:
+        if (changed := patch.find_change(renderer)) is None:
+            patch.turn_on(renderer)
+            return True
+        reason = f"vLLM's {changed} has changed"
+    except Exception as error:
+        reason = f"of {error!r}"
+    patch.log_off(reason)
+    return False
