@@ -1,5 +1,5 @@
-// Idle workspaces wait in a list, for any model. The first few keep much scratch, the next ones little, and
-// the rest end with their call.
+// Idle workspaces wait for any model. The first few keep much scratch and are lent first, the next ones keep
+// little, and the rest end with their call.
 #include "encode/workspace.h"
 
 #include <pthread.h>
@@ -17,10 +17,12 @@ enum {
     LARGEST_CALL_TABLE = 4 << 20,
 };
 
+enum { LARGE, SMALL, SIZES };
+
 static struct {
     pthread_mutex_t lock;
-    ft_workspace *idle; // the latest first
-    size_t kept_count;  // idle or borrowed
+    ft_workspace *idle[SIZES]; // the latest first
+    size_t kept_count;         // idle or borrowed
     ft_statistics totals;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -35,7 +37,8 @@ static void unlock(void) {
 // The threads that had workspaces do not exist in the child.
 static void forget_borrowed(void) {
     pool.kept_count = 0;
-    for (ft_workspace *idle = pool.idle; idle; idle = idle->next) pool.kept_count++;
+    for (int size = LARGE; size < SIZES; size++)
+        for (ft_workspace *idle = pool.idle[size]; idle; idle = idle->next) pool.kept_count++;
     unlock();
 }
 
@@ -75,10 +78,17 @@ static ft_workspace *create(void) {
     return workspace;
 }
 
+// The caller holds the lock. NULL if none is idle.
+static ft_workspace *take_idle(void) {
+    ft_workspace **list = pool.idle[LARGE] ? &pool.idle[LARGE] : &pool.idle[SMALL];
+    ft_workspace *workspace = *list;
+    if (workspace) *list = workspace->next;
+    return workspace;
+}
+
 ft_workspace *ft_borrow_workspace(uint64_t model, const ft_options *options, size_t units) {
     lock();
-    ft_workspace *workspace = pool.idle;
-    if (workspace) pool.idle = workspace->next;
+    ft_workspace *workspace = take_idle();
     unlock();
     if (!workspace) workspace = create();
     if (!workspace) return NULL;
@@ -123,17 +133,16 @@ void ft_return_workspace(ft_workspace *workspace) {
     for (size_t i = 0; i < sizeof added / sizeof(uint64_t); i++)
         ((uint64_t *)&pool.totals)[i] += ((uint64_t *)&added)[i];
     if (kept) {
-        workspace->next = pool.idle;
-        pool.idle = workspace;
+        ft_workspace **list = &pool.idle[workspace->kept_bytes == LARGE_SCRATCH ? LARGE : SMALL];
+        workspace->next = *list;
+        *list = workspace;
     }
     unlock();
 }
 
 void ft_set_cache_budget(size_t bytes) {
     lock();
-    while (pool.idle) {
-        ft_workspace *workspace = pool.idle;
-        pool.idle = workspace->next;
+    for (ft_workspace *workspace = take_idle(); workspace; workspace = take_idle()) {
         pool.kept_count--;
         destroy(workspace);
     }
