@@ -51,8 +51,7 @@ static int run(Encoder *self, const ft_row *rows, size_t count, ft_options *opti
     for (size_t i = 0; i < count && length < FT_LEAST_SPREAD_UNITS; i++)
         length += rows[i].first.length + rows[i].second.length;
     if (length + count * FT_ROW_OVERHEAD >= FT_LEAST_SPREAD_UNITS && glue_choose_threads() < 0) return -1;
-    if (!options->private)
-        glue_note_use(); // the probes at load are private, and stock's loading starts no thread
+    glue_note_use();
     PyThreadState *thread = length + count > LONGEST_WITH_GIL ? PyEval_SaveThread() : NULL;
     options->interrupted = thread ? signal_raised : NULL;
     options->context = &thread;

@@ -32,6 +32,7 @@ static PyMethodDef functions[] = {
     {"check", check, METH_O, "Raise the exception that a status of the core stands for."},
     {"bind_options", glue_bind_options, METH_VARARGS, "Say where Options has each field."},
     {"on_long_call", glue_on_long_call, METH_O, "Set the function that runs before a call may use threads."},
+    {"forget_use", glue_forget_use, METH_NOARGS, "Make was_used false again."},
     {"was_used", glue_was_used, METH_NOARGS, "Whether a call has run on which stock would start threads."},
     {"read_texts", glue_read_texts, METH_O, "An ft_text for each str of a tuple, which must outlive them."},
     {"read_slices", glue_read_slices, METH_VARARGS, "The same for UTF-8 data and its int64 offsets."},

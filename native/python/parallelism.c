@@ -21,6 +21,11 @@ void glue_note_use(void) {
     used = true;
 }
 
+PyObject *glue_forget_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    used = false;
+    Py_RETURN_NONE;
+}
+
 PyObject *glue_was_used(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
     return PyBool_FromLong(used);
 }

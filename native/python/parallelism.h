@@ -11,4 +11,5 @@ void glue_note_use(void);
 
 // Functions of the module.
 PyObject *glue_on_long_call(PyObject *module, PyObject *function);
+PyObject *glue_forget_use(PyObject *module, PyObject *arguments);
 PyObject *glue_was_used(PyObject *module, PyObject *arguments);

@@ -45,6 +45,9 @@ def on_long_call(function: Callable[[], object], /) -> None:
 def was_used() -> bool:
     """Whether a call has run on which stock would start threads."""
 
+def forget_use() -> None:
+    """Make was_used false again."""
+
 def read_texts(texts: tuple[str, ...], /) -> Memory:
     """An ft_text for each str of the tuple, which must outlive them."""
 

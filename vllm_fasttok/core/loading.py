@@ -1,7 +1,4 @@
-"""Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe.
-
-The probes are private calls, so a tokenizer takes no share of the caches until it is used.
-"""
+"""Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
 
 import hashlib
 from typing import Any
@@ -18,6 +15,7 @@ from vllm_fasttok.core.compile.serialized import read_config
 from vllm_fasttok.core.decoder import Decoder
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined, Unsupported
+from vllm_fasttok.core.threads import not_as_use
 from vllm_fasttok.core.unicode import VERSION_PROBE
 
 _PROBES = (
@@ -63,13 +61,14 @@ def _shared_engine(serialized: bytes, backend: tokenizers.Tokenizer) -> Engine:
     return engine
 
 
+@not_as_use()
 def load_tiktoken_engine(encoding: Any) -> Engine:
     """Compile a tiktoken.Encoding, or raise Unsupported."""
     spec, tokens, special_ids = compile_ranks(encoding)
     engine = Engine(spec, Decoder.from_bytes(tokens, special_ids), "tiktoken ranks")
     for text in _PROBES:
         ids = encoding.encode(text, allowed_special="all")
-        _require_same(engine.encode(text, Options(private=True)), ids)
+        _require_same(engine.encode(text, Options()), ids)
         _require_same(engine.decode(ids, False), encoding.decode(ids))
     return engine
 
@@ -84,8 +83,9 @@ def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tok
     )
 
 
+@not_as_use()
 def _probe_backend(engine: Engine, backend: tokenizers.Tokenizer, added: list[AddedToken]) -> None:
-    options = Options(split_special_tokens=backend.encode_special_tokens, private=True)
+    options = Options(split_special_tokens=backend.encode_special_tokens)
     around_added = "".join(f"{token.content} a {token.content}b\n" for token in added[:2] + added[-2:])
     for text in (*_PROBES, around_added):
         try:

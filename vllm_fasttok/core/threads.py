@@ -5,6 +5,8 @@ works on one thread for good, unless that variable was set at the fork.
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from vllm_fasttok import settings
 from vllm_fasttok.core import _glue
@@ -26,6 +28,17 @@ class _Policy:
         if _glue.was_used() and settings.parallelism() is None:
             self._cores = 1
         self.apply()
+
+
+@contextmanager
+def not_as_use() -> Iterator[None]:
+    """For the probes at load: loading a stock tokenizer leaves forked processes their threads."""
+    was_used = _glue.was_used()
+    try:
+        yield
+    finally:
+        if not was_used:
+            _glue.forget_use()
 
 
 _policy = _Policy()
