@@ -3,6 +3,7 @@
 import argparse
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 
 from tests.hf.test_upstream import fetch_mixins
 from tests.support import CORPORA, DATA, FAMILIES, HUB, corpus_file, folder_of
@@ -16,6 +17,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", action="store_true", help="also those that vLLM runs, about 500 MB")
     with_models = parser.parse_args().models
+    print("Fetching the tests' files", flush=True)
+    disable_progress_bars()
     names = {*HUB.values(), *IN_DOCS}
     if with_models:
         names |= {*WITH_WEIGHTS, *MULTIMODAL.values()}
