@@ -2,11 +2,13 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from vllm_fasttok.core.batch import Batch
 
 IDS = pa.list_(pa.int32())  # signed, which every reader of Parquet supports; ids have 21 bits
+MASKS = pa.list_(pa.int8())
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -14,6 +16,11 @@ def is_text(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         return is_text(kind.value_type)
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_blank(texts: pa.Array | pa.ChunkedArray) -> pa.BooleanArray:
+    """Which texts are empty, or only ASCII whitespace."""
+    return pc.or_(pc.ascii_is_space(texts), pc.equal(pc.binary_length(texts), 0))
 
 
 def as_texts(column: pa.Array | pa.ChunkedArray) -> pa.LargeStringArray:

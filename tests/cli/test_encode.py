@@ -1,12 +1,14 @@
 import codecs
+import csv
+import io
 import itertools
 import json
+import lzma
 import os
 import random
 import signal
 import subprocess
 import sys
-from functools import cache
 from importlib.metadata import version
 from itertools import pairwise
 
@@ -17,56 +19,49 @@ import pytest
 from tokenizers import Regex
 from tokenizers.pre_tokenizers import Sequence, Split
 
-from tests.support import CASES, folder_of, sample_texts, stock_backend
+from tests.cli.support import GPT2, LINES, TEXTS, ids_in, jsonl, packed, parquet, parquet_of, stock_ids
+from tests.support import CASES, folder_of, stock_backend
 from vllm_fasttok.core.engine import statistics
-from vllm_fasttok.corpus import blocks, writing
-from vllm_fasttok.corpus.formats import parquet as parquet_format
-
-GPT2 = folder_of("gpt2") / "tokenizer.json"
-TEXTS = [*CASES, "", *sample_texts(30_000)]
-LINES = ["first", " naïve 日本語 ", "a\u2028b\x85c\x0bd\x01e", '{"text": "json"}', "last"]
-stock = cache(stock_backend)
+from vllm_fasttok.corpus import blocks, draft
+from vllm_fasttok.corpus.content import zstd
 
 
-def stock_ids(texts, family="gpt2", special=True):
-    return [row.ids for row in stock(family).encode_batch_fast(texts, add_special_tokens=special)]
+def csv_of(texts, separator=",", **options):
+    """With a stray quote in an unquoted field halfway, which only Python's csv can cut rows around."""
+    file = io.StringIO(newline="")
+    writer = csv.writer(file, delimiter=separator, **options)
+    writer.writerows([("id", "text"), *enumerate(texts)])
+    return file.getvalue().replace("\n50" + separator, '\n5"' + separator).encode()
 
 
-def jsonl(texts, ascii_only=False):
-    records = ({"id": number, "text": text, "meta": {"text": 1}} for number, text in enumerate(texts))
-    return "".join(json.dumps(record, ensure_ascii=ascii_only) + "\n" for record in records).encode()
-
-
-def parquet(column, **options):
+def arrow_of(open_writer):
+    table = pa.table({"text": TEXTS})
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.table({"id": range(len(column)), "text": column}), sink, **options)
+    with open_writer(sink, table.schema) as writer:
+        writer.write_table(table, 50)
     return sink.getvalue().to_pybytes()
 
 
-def packed(data, codec):
-    return pa.compress(data, codec, asbytes=True)
+def with_long_window(data):
+    """As `zstd --long=31` packs a pipe."""
+    packer = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})
+    return packer.compress(data) + packer.flush()
 
 
-@pytest.fixture
-def encode(command, tmp_path):
-    """The rows of ids of a file with this name and content."""
-
-    def run(name, content, *options):
-        (tmp_path / name).write_bytes(content)
-        outcome = command("encode", GPT2, tmp_path / name, "-o", tmp_path / "out.parquet", *options)
-        assert outcome.status == 0, outcome.err
-        return pq.read_table(tmp_path / "out.parquet")["input_ids"].to_pylist()
-
-    return run
-
-
-@pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
-    monkeypatch.setattr(parquet_format, "ROW_GROUP_BYTES", 2000)
-
-
+RECORDS = [{"score": 1.25e-3, "text": text} for text in TEXTS]
 FILES = {
+    "a.jsonl.xz": lzma.compress(jsonl(TEXTS[:9])) + lzma.compress(jsonl(TEXTS[9:])),
+    "long.jsonl.zst": with_long_window(jsonl(TEXTS)),
+    "array.json": json.dumps(RECORDS).encode(),
+    "indented.json.gz": packed(
+        codecs.BOM_UTF8 + b"\r\n" + json.dumps(RECORDS, indent=2, ensure_ascii=False).encode(), "gzip"
+    ),
+    "a.csv": csv_of(TEXTS),
+    "excel.csv": codecs.BOM_UTF8 + b";\r\n" + csv_of(TEXTS, ";", quoting=csv.QUOTE_ALL) + b";\r\n\r\n",
+    "a.tsv.gz": packed(csv_of(TEXTS, "\t").rstrip(b"\r\n"), "gzip"),
+    "file.arrow": arrow_of(pa.ipc.new_file),
+    "stream.arrow": arrow_of(pa.ipc.new_stream),
+    "a.feather.zst": packed(arrow_of(pa.ipc.new_file), "zstd"),
     "a.jsonl": jsonl(TEXTS),
     "escaped.ndjson": jsonl(TEXTS, ascii_only=True),
     "A.JSONL.GZ": packed(jsonl(TEXTS), "gzip"),
@@ -132,7 +127,7 @@ def test_documents_do_not_depend_on_where_blocks_end(encode, separator, monkeypa
         assert encode("a.txt", content, "--separator", separator.replace("\n", r"\n")) == expected
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.json", "a.csv", "a.parquet"])
 def test_an_empty_file_gives_no_rows(encode, name):
     assert encode(name, parquet([]) if name == "a.parquet" else b"") == []
 
@@ -176,14 +171,9 @@ def test_a_model_on_stock_gives_stocks_ids(command, tmp_path):
     assert rows == [row.ids for row in backend.encode_batch(TEXTS)]
 
 
-def parquet_of(table):
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink)
-    return sink.getvalue().to_pybytes()
-
-
 TWO_TEXT_COLUMNS = parquet_of(pa.table([["a"], ["b"]], names=["text", "text"]))
 GOOD = b'{"text": "fine"}\r\n\n' * 20
+GOOD_CSV = b"id,text\n" + b'1,"two\nlines"\n' * 20
 BAD_FILES = [
     ("a.jsonl", GOOD + b'{"text": "cut\n' + GOOD, "line 41: not one JSON object"),
     ("a.jsonl", GOOD + b'{"text": "cut"', "line 41: not one JSON object"),
@@ -193,7 +183,7 @@ BAD_FILES = [
     ("a.jsonl", GOOD + b'{"text": "\xe9"}\n', "line 41: not UTF-8"),
     ("a.jsonl", GOOD + b'{"text": "\\udc00"}\n', "line 41: 'text' holds half of a surrogate pair"),
     ("a.jsonl", b"null\n" + GOOD, "line 1: null, not a JSON object"),
-    ("a.json", b'[{"text": "a"}]', "line 1: a list, not a JSON object"),
+    ("a.jsonl", b'[{"text": "a"}]', "line 1: a list, not a JSON object"),
     ("a.txt", GOOD + b"caf\xe9\n", "line 41: not UTF-8"),
     ("a.txt", "utf-16".encode("utf-16"), "line 1: not UTF-8"),
     ("a.txt.gz", packed(GOOD * 50, "gzip")[:-12], "Truncated"),
@@ -207,6 +197,29 @@ BAD_FILES = [
     ("a.jsonl", GOOD.decode().encode("utf-16-le"), "line 1: not UTF-8 text: it has NUL bytes"),
     ("a.txt", "no BOM".encode("utf-16-be"), "line 1: not UTF-8 text: it has NUL bytes"),
     ("a.txt", GOOD + b"a\0b", "line 41: not UTF-8 text: it has NUL bytes"),
+    ("a.txt.xz", lzma.compress(GOOD * 50)[:-20], "Truncated"),
+    ("a.txt.xz", GOOD, "is not valid .xz"),
+    ("a.txt.zst", GOOD, "is not valid .zst"),
+    ("a.arrow", GOOD, "is not a whole Arrow file"),
+    ("a.json", b'[{"text": "a"},\n 5]', "element 2: a number, not a JSON object"),
+    (
+        "a.json",
+        b"[" + b'{"text": "a"},\n' * 40 + b'{"text": a}]',
+        "line 41: not one JSON array (Expecting value",
+    ),
+    (
+        "a.json",
+        b"[" + b'{"text": "a"},\n' * 40 + b'{"text": "a"}',
+        "line 41: not one JSON array (expected ','",
+    ),
+    ("a.json", b'[{"text": "a"}]\n[{"text": "b"}]', "line 2: not one JSON array (more follows"),
+    ("a.csv", GOOD_CSV + b"1,a,b\n", "line 42: 3 fields, but the header has 2"),
+    ("a.csv", GOOD_CSV.replace(b"\n", b"\r") + b"1\r", "line 42: 1 fields"),
+    ("a.csv", GOOD_CSV + b'1,"cut\n2,b\n', "lines 42 to 43: a quote is not closed"),
+    ("a.csv", GOOD_CSV + b"1,caf\xe9\n", "line 42: 'text' is not UTF-8"),
+    ("a.csv", b"id,body\n1,a\n", "no column 'text'; name one of ['id', 'body']"),
+    ("a.csv", b"text,text\n1,a\n", "2 columns are named 'text'"),
+    ("a.csv", GOOD_CSV.decode().encode("utf-16"), "line 1: not UTF-8"),
     ("part-00000", GOOD, "give --format"),
     ("c4.00003-of-01024.zst", packed(GOOD, "zstd"), "give --format"),
     ("a.tar.gz", packed(GOOD, "gzip"), "is an archive"),
@@ -244,7 +257,22 @@ def test_a_document_past_the_limit_is_refused(command, tmp_path, monkeypatch):
         ([GPT2, "a.parquet", "-o", "out.csv"], "must end in .parquet or .npy"),
         ([GPT2, "a.parquet", "-o", "nowhere/out.npy"], "no such folder"),
         ([GPT2, "a.parquet", "missing.txt", "-o", "out.npy"], "missing.txt: no such file"),
-        ([GPT2, ".", "-o", "out.npy"], "is a folder"),
+        ([GPT2, "*.jsonl", "-o", "out.npy"], "*.jsonl: matches no file"),
+        ([GPT2, "-", "-o", "out.npy"], "give --format"),
+        ([GPT2, "a.parquet", "-o", "."], "is in the output folder"),
+        ([GPT2, "a.parquet", "a.parquet", "-o", "shards"], "would be the shard of both"),
+        ([GPT2, "a.parquet", "-o", "out.npy", "--keep", "id"], "--keep needs Parquet"),
+        ([GPT2, "a.parquet", "-o", "out.parquet", "--keep", "url"], "no column 'url'"),
+        (
+            [GPT2, "a.parquet", "-o", "o.parquet", "--keep", "id", "--output-column", "id"],
+            "two columns named",
+        ),
+        ([GPT2, "a.parquet", "-o", "out.bin", "--dtype", "uint32"], "may be uint16 or int32 or int64"),
+        ([GPT2, "a.parquet", "-o", "out.npy", "--eos"], "give its folder, or --eos-token"),
+        ([GPT2, "a.parquet", "-o", "out.npy", "--eos-token", "two words"], "is not a token"),
+        ([folder_of("bert-uncased"), "a.parquet", "-o", "out.npy", "--eos"], "has no eos_token"),
+        ([GPT2.parent, "a.parquet", "-o", "out.npy", "--chats"], "has no chat template"),
+        (["./my-model", "a.parquet", "-o", "out.npy"], "./my-model: no such file or folder"),
         ([GPT2, "a.parquet", "-o", "out.npy", "--column", "body"], "name one of ['id', 'text']"),
         ([GPT2, "a.parquet", "-o", "out.npy", "--format", "text", "--column", "text"], "drop --column"),
         (["./a.parquet", "a.parquet", "-o", "out.npy"], "cannot load ./a.parquet"),
@@ -293,12 +321,6 @@ def test_a_terminated_run_leaves_nothing(tmp_path):
     assert list(tmp_path.iterdir()) == [pipe]
 
 
-def pair_in(folder):
-    ids, offsets = np.load(folder / "out.npy"), np.load(folder / "out.offsets.npy")
-    assert offsets[-1] == len(ids)
-    return [ids[start:end].tolist() for start, end in pairwise(offsets)]
-
-
 @pytest.mark.parametrize("rename", range(4))
 @pytest.mark.parametrize("fault", [signal.SIGINT, signal.SIGTERM, OSError("disk full")], ids=str)
 def test_a_whole_pair_is_there_wherever_the_renames_are_interrupted(
@@ -313,7 +335,7 @@ def test_a_whole_pair_is_there_wherever_the_renames_are_interrupted(
 
     def interrupted_replace(*paths):
         if (tmp_path / "out.npy").exists():  # as SIGKILL would leave it
-            assert pair_in(tmp_path) in (stock_ids(old), stock_ids(new))
+            assert ids_in(tmp_path / "out.npy") in (stock_ids(old), stock_ids(new))
         if next(count) == rename:
             if isinstance(fault, OSError):
                 raise fault
@@ -326,7 +348,7 @@ def test_a_whole_pair_is_there_wherever_the_renames_are_interrupted(
     except SystemExit as stop:
         status = stop.code
     assert status == (2 if isinstance(fault, OSError) else 128 + fault)
-    assert pair_in(tmp_path) == stock_ids(old if isinstance(fault, OSError) else new)
+    assert ids_in(tmp_path / "out.npy") == stock_ids(old if isinstance(fault, OSError) else new)
     assert len(list(tmp_path.iterdir())) == 3
 
 
@@ -350,7 +372,7 @@ def test_reading_keeps_only_a_few_blocks_ahead_of_writing(encode, monkeypatch):
     monkeypatch.setenv("FASTTOK_THREADS", "2")
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 64)
     monkeypatch.setattr(blocks.LineBuffer, "take", counted("read", blocks.LineBuffer.take))
-    monkeypatch.setattr(writing.Draft, "write", counted("written", writing.Draft.write))
+    monkeypatch.setattr(draft.Draft, "write", counted("written", draft.Draft.write))
     encode("a.jsonl", GOOD * 50)
     assert counts["read"] > 200
     assert max(leads) <= 4

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import runpy
 import signal
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ import ray
 from ray.cluster_utils import Cluster
 
 from tests.ray.workers import HANG_SECONDS, started_pool
+from tests.support import ROOT
 from vllm_fasttok.core.engine import statistics
 from vllm_fasttok.ray import Detokenize, Tokenize
 
@@ -56,6 +58,22 @@ def run_data_job(model, folder):
     )
 
 
+def run_training_data_example(model, folder):
+    example = runpy.run_path(ROOT / "examples/training_data.py")
+    texts = [model, folder / "input", "--column", "prompt", "-o", folder / "bin", "--output-format", "bin"]
+    chats = [
+        folder / "chat_model",
+        folder / "chats.jsonl",
+        "--chats",
+        "-o",
+        folder / "chats",
+        "--keep",
+        "day",
+    ]
+    for arguments in (texts, chats):
+        example["encode"](example["parse_arguments"]([*map(str, arguments)]))
+
+
 def pool_placement():
     pool = started_pool(1)
     try:
@@ -73,6 +91,7 @@ def main(model, folder):
         cluster.add_node(num_cpus=1, **node)
         ray.init(cluster.address)
         run_data_job(model, folder)
+        run_training_data_example(model, folder)
         facts = {"address": cluster.address, "node": ray.get_runtime_context().get_node_id()}
         facts["initialised"] = pool_placement()
         ray.shutdown()

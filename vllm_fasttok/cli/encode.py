@@ -1,91 +1,174 @@
-"""vllm-fasttok encode: this thread reads blocks, a pool parses and encodes them, and one thread writes."""
+"""vllm-fasttok encode: turns the options into a job, runs it, and reports."""
 
+import hashlib
+import os
 import sys
 import time
 from argparse import Namespace
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
 
-import pyarrow as pa
 from tqdm import tqdm
 
-from vllm_fasttok import arrow, settings
-from vllm_fasttok.cli import model
+from vllm_fasttok.cli.encode_model import EncodeModel, load_for_chats, load_for_texts
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.cli.inputs import find_inputs
-from vllm_fasttok.corpus.blocks import Block
-from vllm_fasttok.corpus.errors import convert_all
-from vllm_fasttok.corpus.formats import FORMAT_OF_SUFFIX, WRITERS
+from vllm_fasttok.corpus.blocks import ReadOptions
+from vllm_fasttok.corpus.encoding import MASK_COLUMN, BlockEncoder
+from vllm_fasttok.corpus.formats import WRITER_OF_SUFFIX, WRITERS
 from vllm_fasttok.corpus.formats.writer import WriteOptions
-from vllm_fasttok.corpus.reading import describe_errors, read_blocks
-from vllm_fasttok.corpus.sources import Source
-from vllm_fasttok.corpus.writing import Draft
+from vllm_fasttok.corpus.job import Job
+from vllm_fasttok.corpus.outputs import SingleOutput, Totals
+from vllm_fasttok.corpus.reading import check_readable
+from vllm_fasttok.corpus.shards import ShardFolder, outside_of
+from vllm_fasttok.corpus.sources import URI, Source, find_sources
 
-MAX_BLOCKS_AT_ONCE = 16  # bounds memory; the core spreads each block over the remaining cores
+
+class _Target(NamedTuple):
+    """OUT."""
+
+    path: Path
+    format: str
+    is_folder: bool
 
 
 def run(options: Namespace) -> int:
     """Write the ids of the files, and return the exit status."""
-    sources, read_options = find_inputs(options)
-    format = FORMAT_OF_SUFFIX.get(options.output.suffix.lower(), "")
-    if format not in WRITERS:
-        raise CommandError(f"{options.output}: the output's name must end in .parquet or .npy")
-    if not options.output.parent.is_dir():
-        raise CommandError(f"{options.output.parent}: no such folder")
-    outputs = WRITERS[format].paths_of(options.output)
-    for output in outputs:
-        if output.exists() and any(output.samefile(source.path) for source in sources):
-            raise CommandError(f"{output}: is an input too")
-    tokenizer, _ = model.load(options.model)
-    try:
-        tokenizer.encode_batch([""], device=options.device)
-    except Exception as error:
-        raise CommandError(f"--device {options.device}: {error}") from error
-    documents = ids = 0
+    # All that can be refused without the model is refused first.
+    target = _target_of(options)
+    read_options = _read_options(options)
+    other_columns = _other_columns(options, read_options, target)
+    sources = find_sources(options.files)
+    if target.is_folder:
+        sources = outside_of(target.path, sources)
+    else:
+        SingleOutput.check(target.path, target.format, sources)
+    for source in sources:
+        check_readable(source, read_options)
+
+    model = load_for_chats(options) if read_options.chats else load_for_texts(options)
+    write_options = WriteOptions(options.output_column, _dtype(options, target, model), other_columns)
+    encoder = BlockEncoder(model.encode_documents, options.output_column, model.eos_id)
+    shards = None
+    if target.is_folder:
+        recipe = _recipe(options, read_options, write_options, model)
+        shards = ShardFolder(target.path, target.format, write_options, sources, recipe)
+        sources = shards.to_do
+
     started = time.perf_counter()
-
-    def encode_texts(texts: pa.LargeStringArray) -> pa.ListArray:
-        data, offsets = arrow.utf8_of(texts)
-        return arrow.id_lists(
-            tokenizer.encode_utf8(data, offsets, not options.no_special_tokens, options.device)
-        )
-
-    def encode(source: Source, block: Block) -> pa.ListArray:
-        records = block.parse()
-        rows = convert_all(encode_texts, records.documents, arrow.IDS, records.errors)
-        if records.errors:
-            records.mark_bad_utf8([*records.errors])
-            raise CommandError(describe_errors(source, records)[0])
-        return rows
-
-    def store(encoded: "Future[pa.ListArray]", bytes_read: int) -> None:
-        nonlocal documents, ids
-        rows = encoded.result()
-        draft.write(pa.table({options.output_column: rows}))
-        documents += len(rows)
-        ids += len(rows.values)
-        progress.update(bytes_read)
-
-    workers = min(settings.threads(), MAX_BLOCKS_AT_ONCE)
-    size = sum(source.size for source in sources)
     with (
-        closing(Draft(options.output, format, WriteOptions(options.output_column))) as draft,
-        tqdm(total=size or None, unit="B", unit_scale=True, disable=options.quiet, leave=False) as progress,
-        ThreadPoolExecutor(workers) as encoders,
-        ThreadPoolExecutor(1) as writer,
+        closing(shards or SingleOutput(target.path, target.format, write_options)) as output,
+        _progress_bar(sources, options.quiet) as progress,
     ):
-        pending: deque[Future[None]] = deque()
-        for source in sources:
-            for block, bytes_read in read_blocks(source, read_options):
-                pending.append(writer.submit(store, encoders.submit(encode, source, block), bytes_read))
-                if len(pending) > workers + 1:
-                    pending.popleft().result()
-        for stored in pending:
-            stored.result()
-        draft.publish()
+        job = Job(
+            read_options, encoder, output, progress.update, _report_skipped if options.skip_bad else None
+        )
+        job.run(sources)
+    seconds = time.perf_counter() - started
+
+    earlier = _report_earlier_shards(shards, options.quiet) if shards else Totals()
+    totals = job.totals + earlier
+    if totals.skipped:
+        _say(f"skipped {_count(totals.skipped, 'bad record')}")
     if not options.quiet:
-        seconds = time.perf_counter() - started
-        names = " and ".join(map(str, outputs))
-        print(f"{documents:,} documents, {ids:,} ids in {seconds:.1f} s: {names}", file=sys.stderr)
+        names = [target.path] if shards else WRITERS[target.format].paths_of(target.path)
+        _say(
+            f"{_count(totals.documents, 'document')}, {_count(totals.text_bytes, 'byte')}, "
+            f"{_count(totals.tokens, 'token')} in {seconds:.1f} s "
+            f"({job.totals.text_bytes / seconds / 1e6:,.1f} MB/s): {' and '.join(map(str, names))}"
+        )
     return 0
+
+
+def _target_of(options: Namespace) -> _Target:
+    name = options.output
+    if name.startswith("file://"):
+        name = unquote(urlsplit(name).path)
+    if not name or URI.match(name):
+        raise CommandError(f"{name!r}: the output must be a path on this machine")
+    path = Path(name)
+    format = WRITER_OF_SUFFIX.get(path.suffix.lower())
+    if name.endswith(os.sep) or not path.suffix or (path.is_dir() and not format):
+        if path.exists() and not path.is_dir():
+            raise CommandError(f"{path}: exists and is not a folder")
+        return _Target(path, options.output_format or "parquet", is_folder=True)
+    if format is None:
+        raise CommandError(
+            f"{path}: the output's name must end in .parquet or .npy or .bin, or in / for a folder"
+        )
+    if options.output_format not in (None, format):
+        raise CommandError(f"{path}: is not named for --output-format {options.output_format}")
+    return _Target(path, format, is_folder=False)
+
+
+def _read_options(options: Namespace) -> ReadOptions:
+    is_named_messages = (options.column or "").rpartition(".")[2] == "messages"
+    chats = bool(is_named_messages or options.chats or options.assistant_mask or options.chat_template)
+    keep = tuple(dict.fromkeys(options.keep))
+    return ReadOptions(options.format, options.column, options.separator, chats, keep)
+
+
+def _other_columns(options: Namespace, read_options: ReadOptions, target: _Target) -> tuple[str, ...]:
+    columns = (MASK_COLUMN, *read_options.keep) if options.assistant_mask else read_options.keep
+    if columns and not WRITERS[target.format].has_columns:
+        raise CommandError(f"{'--keep' if options.keep else '--assistant-mask'} needs Parquet as the output")
+    for column in columns:
+        if (options.output_column, *columns).count(column) > 1:
+            raise CommandError(f"the output would have two columns named {column!r}")
+    return columns
+
+
+def _dtype(options: Namespace, target: _Target, model: EncodeModel) -> str:
+    writer = WRITERS[target.format]
+    if options.dtype is None and not writer.dtype_follows_vocabulary:
+        return writer.dtypes[0]
+    vocabulary = model.vocabulary()
+    return writer.choose_dtype(options.dtype, max(len(vocabulary), max(vocabulary.values(), default=0) + 1))
+
+
+def _recipe(options: Namespace, reading: ReadOptions, writing: WriteOptions, model: EncodeModel) -> str:
+    """A digest of all that decides a shard's bytes, apart from its input."""
+    settings = (
+        version("vllm-fasttok"),
+        reading,
+        writing,
+        model.eos_id,
+        options.no_special_tokens,
+        options.skip_bad,
+    )
+    return hashlib.sha256(f"{settings!a} {model.description()}".encode()).hexdigest()
+
+
+def _progress_bar(sources: list[Source], quiet: bool) -> tqdm:
+    size = sum(source.size for source in sources)
+    return tqdm(
+        total=size or None, unit="B", unit_scale=True, leave=False, disable=quiet or not sys.stderr.isatty()
+    )
+
+
+def _report_earlier_shards(shards: ShardFolder, quiet: bool) -> Totals:
+    """Returns the totals of the shards that were kept."""
+    totals = Totals()
+    for receipt in shards.kept:
+        totals += Totals(**receipt.totals)
+        for bad_record in receipt.bad_records:
+            _report_skipped(bad_record)
+    if shards.kept and not quiet:
+        _say(f"kept {_count(len(shards.kept), 'shard')} of an earlier run")
+    if shards.removed:
+        _say(f"removed {_count(shards.removed, 'shard')} of other inputs or another format")
+    return totals
+
+
+def _report_skipped(bad_record: str) -> None:
+    _say(f"skipped {bad_record}")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _say(line: str) -> None:
+    tqdm.write(line, sys.stderr)  # above any progress bar

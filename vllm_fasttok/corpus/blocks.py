@@ -15,6 +15,7 @@ from vllm_fasttok.corpus.errors import CorpusError, RowErrors
 
 BLOCK_BYTES = 2 << 20
 MAX_DOCUMENT_BYTES = 1 << 30  # the core's limit
+HAS_NUL = "not UTF-8 text: it has NUL bytes, as UTF-16 and binary files do"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,14 @@ class ReadOptions:
         """The key or column that holds the documents."""
         return self.column or ("messages" if self.chats else "text")
 
+    @property
+    def tools_columns(self) -> list[str]:
+        """Where a chat's tools may be: beside its messages, or else at the top of the record."""
+        if not self.chats:
+            return []
+        outer, dot, _ = self.document_column.rpartition(".")
+        return [f"{outer}.tools", "tools"] if dot else ["tools"]
+
 
 @dataclass
 class Records:
@@ -43,7 +52,9 @@ class Records:
     documents: Any
     place: Callable[[int], str]  # where a row is in its file, such as "line 41"
     errors: RowErrors = field(default_factory=dict)
-    kept: dict[str, pa.Array] = field(default_factory=dict)  # without the columns that no record has
+    kept: dict[str, pa.Array] = field(default_factory=dict)
+    # The wanted keys that no record here has; None if there is no well-formed record to tell by.
+    absent: set[str] | None = field(default_factory=set)
     not_utf8: str = "not UTF-8"  # how to say so of a text
 
     def mark_bad_utf8(self, rows: list[int]) -> None:
@@ -67,6 +78,7 @@ class LineBuffer:
         self._chunks = chunks
         self.data = b""
         self.line = 1
+        self.newline = b"\n"  # the byte by which lines are counted
         self.is_last = False  # whether `data` runs to the end of the file
 
     def read_more(self) -> bool:
@@ -95,7 +107,7 @@ class LineBuffer:
         taken = memoryview(self.data)[:size]
         self.data = self.data[size:]
         first_line = self.line
-        self.line += int(np.count_nonzero(np.frombuffer(taken, np.uint8) == ord("\n")))
+        self.line += int(np.count_nonzero(np.frombuffer(taken, np.uint8) == ord(self.newline)))
         return taken, range(first_line, self.line)
 
 
@@ -112,4 +124,4 @@ def why_not_text(data: bytes) -> str | None:
     """The reason, if these bytes of a text file are something else."""
     if not is_utf8(data):
         return "not UTF-8"
-    return "not UTF-8 text: it has NUL bytes, as UTF-16 and binary files do" if b"\0" in data else None
+    return HAS_NUL if b"\0" in data else None

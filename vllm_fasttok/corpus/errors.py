@@ -32,7 +32,9 @@ def convert_each(
 def convert_all(
     convert: Callable[[pa.Array], pa.Array], rows: pa.Array, kind: pa.DataType, errors: RowErrors
 ) -> pa.Array:
-    """convert(rows), of type `kind`. If it fails, halving finds the rows at fault, which become null."""
+    """convert(rows), of type `kind`. If it fails, halving finds the rows at fault, which become empty."""
+
+    placeholder: Any = "" if pa.types.is_string(kind) else []
 
     def convert_range(start: int, end: int) -> list[pa.Array]:
         try:
@@ -42,7 +44,7 @@ def convert_all(
         except Exception as error:
             if end - start <= 1:
                 errors.setdefault(start, error)
-                return [pa.nulls(end - start, kind)]
+                return [pa.array([placeholder] * (end - start), kind)]
         middle = (start + end) // 2
         return convert_range(start, middle) + convert_range(middle, end)
 

@@ -1,12 +1,14 @@
-"""Records that Python's json has parsed, as documents and as Arrow columns."""
+"""Records that are Python dicts, as json and csv give them."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import pyarrow as pa
 
 from vllm_fasttok.corpus.blocks import ReadOptions, Records
+from vllm_fasttok.corpus.chats import Chat, chat_of
+from vllm_fasttok.corpus.column_types import column_of, json_texts
 from vllm_fasttok.corpus.errors import RowErrors, convert_each
 
 _JSON_KINDS = {
@@ -18,24 +20,48 @@ _JSON_KINDS = {
     list: "a list",
     dict: "an object",
 }
+MISSING: Any = object()
 
 
 def as_object(value: Any) -> dict[str, Any]:
-    """The value, which a record's must be."""
+    """The value, if it can be a record."""
     if not isinstance(value, dict):
         raise ValueError(f"{_JSON_KINDS[type(value)]}, not a JSON object")
+    return value
+
+
+def look_up(record: dict[str, Any], column: str, default: Any = MISSING) -> Any:
+    """The value of this key. If there is no such key, dots lead into nested objects."""
+    if column in record:
+        return record[column]
+    value: Any = record
+    for key in column.split("."):
+        if not isinstance(value, dict) or key not in value:
+            return default
+        value = value[key]
     return value
 
 
 def records_of(
     objects: list[dict[str, Any]], options: ReadOptions, place: Callable[[int], str], errors: RowErrors
 ) -> Records:
-    """The documents of these records."""
+    """The documents and the kept columns of these records."""
     if options.whole_records:
         return Records(objects, place, errors)
     column = options.document_column
-    texts = convert_each(lambda record: _text_of(record, column), objects, b"", errors)
-    return Records(pa.array(texts, pa.large_string()), place, errors)
+    parsed = [record for row, record in enumerate(objects) if row not in errors]
+    found = {
+        name
+        for name in (column, *options.keep)
+        if any(look_up(record, name) is not MISSING for record in parsed)
+    }
+    if options.chats:
+        documents = convert_each(lambda record: _chat_of(record, options), objects, None, errors)
+    else:
+        texts = convert_each(lambda record: _text_of(record, column), objects, b"", errors)
+        documents = pa.array(texts, pa.large_string())
+    kept = {name: _kept_column(objects, name, errors) for name in options.keep}
+    return Records(documents, place, errors, kept, absent={column, *options.keep} - found if parsed else None)
 
 
 def lossless_table(objects: list[dict[str, Any]]) -> pa.Table:
@@ -51,30 +77,50 @@ def lossless_table(objects: list[dict[str, Any]]) -> pa.Table:
         elif any(isinstance(value, list | dict) for value in values):
             columns[key] = json_texts(values)
         else:
-            columns[key] = column_of(values)
+            try:
+                columns[key] = column_of(values)
+            except UnicodeError:
+                columns[key] = json_texts(values)
     return pa.table(columns)
 
 
-def column_of(values: Sequence[Any]) -> pa.Array:
-    """JSON values in the Arrow type that they share, or else as JSON text. A string is never a date."""
-    try:
-        return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        return json_texts(values)
+def _document_of(record: dict[str, Any], column: str) -> Any:
+    value = look_up(record, column)
+    if value is MISSING:
+        raise ValueError(f"no key {column!r}; name one of {list(record)[:20]} with --column")
+    return value
 
 
-def json_texts(values: Sequence[Any]) -> pa.Array:
-    """Each value as JSON text, and None as null."""
-    return pa.array([None if value is None else json.dumps(value) for value in values], pa.string())
+def _chat_of(record: dict[str, Any], options: ReadOptions) -> Chat:
+    tools = next(
+        (tools for name in options.tools_columns if (tools := look_up(record, name, None)) is not None), None
+    )
+    return chat_of(_document_of(record, options.document_column), tools)
 
 
 def _text_of(record: dict[str, Any], column: str) -> bytes:
-    if column not in record:
-        raise ValueError(f"no key {column!r}; name one of {list(record)[:20]} with --column")
-    text = record[column]
+    text = _document_of(record, column)
     if not isinstance(text, str):
-        raise ValueError(f"{column!r} is {_JSON_KINDS[type(text)]}, not text")
+        hint = "; if it is a chat, give --chats" if isinstance(text, list) else ""
+        raise ValueError(f"{column!r} is {_JSON_KINDS[type(text)]}, not text{hint}")
+    return _utf8(text, column)
+
+
+def _utf8(text: str, column: str) -> bytes:
     try:
         return text.encode()
-    except UnicodeEncodeError:
-        raise ValueError(f"{column!r} holds half of a surrogate pair") from None
+    except UnicodeEncodeError as error:
+        was_a_byte = "\udc80" <= text[error.start] <= "\udcff"  # readers decode with surrogateescape
+        problem = "is not UTF-8" if was_a_byte else "holds half of a surrogate pair"
+        raise ValueError(f"{column!r} {problem}") from None
+
+
+def _kept_column(objects: list[dict[str, Any]], name: str, errors: RowErrors) -> pa.Array:
+    def values() -> list[Any]:
+        return [None if row in errors else look_up(record, name, None) for row, record in enumerate(objects)]
+
+    try:
+        return column_of(values())
+    except UnicodeError:
+        convert_each(lambda value: _utf8(json.dumps(value, ensure_ascii=False), name), values(), None, errors)
+        return column_of(values())

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import pyarrow as pa
 
 from vllm_fasttok.corpus.blocks import Block, ReadOptions, Records
-from vllm_fasttok.corpus.errors import CorpusError
+from vllm_fasttok.corpus.content import Content
+from vllm_fasttok.corpus.errors import CorpusError, RowErrors
 from vllm_fasttok.corpus.file_names import FileKind, kind_of
 from vllm_fasttok.corpus.formats import READERS
-from vllm_fasttok.corpus.sources import OpenSource, Source
+from vllm_fasttok.corpus.sources import Source
 
 
 def check_readable(source: Source, options: ReadOptions) -> FileKind:
@@ -27,7 +29,7 @@ def read_blocks(source: Source, options: ReadOptions) -> Iterator[tuple[Block, i
     kind = check_readable(source, options)
     with _naming(source), source.open() as file:
         reached = 0
-        for block in READERS[kind.format](OpenSource(file, kind.compressions), options):
+        for block in READERS[kind.format](Content(file, kind.compressions), options):
             if not source.size:
                 position = reached + block.size
             else:  # a decompressor closes the file once it has read it all
@@ -49,7 +51,8 @@ def parse_checked(block: Block) -> Records:
     """The block's records, with texts that are not UTF-8 among their errors."""
     records = block.parse()
     try:
-        records.documents.validate(full=True)
+        if isinstance(records.documents, pa.Array):
+            records.documents.validate(full=True)
     except pa.ArrowInvalid:
         records.mark_bad_utf8([*range(len(records.documents))])
     return records
@@ -58,6 +61,15 @@ def parse_checked(block: Block) -> Records:
 def describe_errors(source: Source, records: Records) -> list[str]:
     """The place and fault of each bad record, in order."""
     return [f"{source.name}, {records.place(row)}: {records.errors[row]}" for row in sorted(records.errors)]
+
+
+def without_rows(table: pa.Table, errors: RowErrors) -> pa.Table:
+    """The table less its bad rows."""
+    if not errors:
+        return table
+    is_good = np.ones(len(table), bool)
+    is_good[[*errors]] = False
+    return table.filter(is_good)
 
 
 @contextmanager

@@ -1,16 +1,24 @@
-"""Input files: finding them, and reading their bytes."""
+"""Input files: finding them by name, folder, glob or URI."""
 
-import codecs
 import os
+import re
+import stat
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import IO
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
 
-from vllm_fasttok.corpus import blocks
-from vllm_fasttok.corpus.compression import decompressed
+import pyarrow as pa
+import pyarrow.fs
+
 from vllm_fasttok.corpus.errors import CorpusError
+
+STANDARD_INPUT = "-"
+URI = re.compile(r"[A-Za-z][\w+.-]*://")
+_WILDCARD = re.compile(r"[*?[]")
+_SPARK_MARKERS = {"_SUCCESS", "_metadata", "_common_metadata"}
 
 
 @dataclass(frozen=True)
@@ -18,48 +26,139 @@ class Source:
     """One input file."""
 
     name: str  # as the user knows it, for messages
-    path: PurePosixPath  # absolute
-    size: int  # 0 for a pipe
+    path: PurePosixPath
+    root: PurePosixPath  # the folder that it was looked for in
+    size: int = 0  # 0 for a pipe
+    version: tuple[int, ...] | None = None  # changes when the file does; None if that cannot be told
+    filesystem: pyarrow.fs.FileSystem | None = None  # None for this machine's
 
     def open(self) -> IO[bytes]:
         """The file as it is stored."""
-        return open(self.path, "rb")
+        if self.name == STANDARD_INPUT:
+            return open(sys.stdin.fileno(), "rb", closefd=False)
+        if self.filesystem is None:
+            return open(self.path, "rb")  # unlike Arrow, this reads pipes too
+        return self.filesystem.open_input_file(str(self.path))
 
 
 def find_sources(names: Iterable[str]) -> list[Source]:
-    """The files with these names. What cannot be read is refused here, before any work is done."""
+    """The files of each name in turn. A folder or a glob gives its files in sorted order, at any depth.
+
+    Hidden files and Spark's markers are left out. A name that gives no file raises CorpusError.
+    """
     sources = []
     for name in names:
-        if os.path.isdir(name) or not os.path.exists(name):
-            raise CorpusError(f"{name}: {'is a folder' if os.path.isdir(name) else 'no such file'}")
-        sources.append(Source(name, PurePosixPath(os.path.abspath(name)), os.path.getsize(name)))
+        try:
+            sources += _sources_of(name)
+        except (OSError, pa.ArrowException) as error:
+            raise CorpusError(f"{name}: {error}") from error
     return sources
 
 
-class OpenSource:
-    """A source while it is being read, and the suffixes of its compression, innermost first."""
+class _Entry(NamedTuple):
+    """A file or a folder."""
 
-    def __init__(self, file: IO[bytes], compressions: tuple[str, ...]) -> None:
-        self.file = file
-        self.compressions = compressions
+    path: PurePosixPath
+    is_folder: bool
+    size: int
+    version: tuple[int, ...] | None
 
-    @contextmanager
-    def stream(self) -> Iterator[IO[bytes]]:
-        """The content, decompressed."""
-        with ExitStack() as stack:
-            stream = self.file
-            for suffix in reversed(self.compressions):
-                stream = stack.enter_context(decompressed(stream, suffix))
-            yield stream
 
-    def chunks(self) -> Iterator[bytes]:
-        """The content of a text format, without its BOM, in pieces that never end inside a CRLF."""
-        with self.stream() as stream:
-            chunk = stream.read(blocks.BLOCK_BYTES + len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
-            while chunk:
-                following = stream.read(blocks.BLOCK_BYTES)
-                if chunk.endswith(b"\r") and following.startswith(b"\n"):
-                    chunk += b"\n"
-                    following = following[1:] or stream.read(blocks.BLOCK_BYTES)
-                yield chunk
-                chunk = following
+def _sources_of(name: str) -> list[Source]:
+    if name == STANDARD_INPUT:
+        here = PurePosixPath(os.getcwd())
+        return [Source(name, here / "stdin", here)]
+    filesystem, location = None, name
+    if URI.match(name):
+        filesystem, location = pyarrow.fs.FileSystem.from_uri(name)
+        if isinstance(filesystem, pyarrow.fs.LocalFileSystem):
+            filesystem = None
+    if not location:
+        raise CorpusError("an input's name is empty")
+    folders = _Folders(filesystem)
+    path = PurePosixPath(location)
+
+    named = folders.find(path)
+    if named and not named.is_folder:
+        root = folders.resolve(path.parent)
+        return [Source(name, root / path.name, root, named.size, named.version, filesystem)]
+
+    base, pattern = (path, ()) if named else _split_at_wildcard(path)
+    root = folders.resolve(base)
+    start = folders.find(root)
+    found = {entry.path: entry for entry in folders.matches(start, pattern)} if start else {}
+    if not found:
+        if named:
+            raise CorpusError(f"{name}: the folder has no files")
+        raise CorpusError(f"{name}: {'matches no file' if pattern else 'no such file'}")
+    return [
+        Source(str(base / path.relative_to(root)), path, root, entry.size, entry.version, filesystem)
+        for path, entry in sorted(found.items())
+    ]
+
+
+def _split_at_wildcard(path: PurePosixPath) -> tuple[PurePosixPath, tuple[str, ...]]:
+    parts = path.parts
+    first = next((i for i, part in enumerate(parts) if _WILDCARD.search(part)), len(parts))
+    return PurePosixPath(*parts[:first]), parts[first:]
+
+
+class _Folders:
+    """Looks through one file system. Locally that is `os`: Arrow hides broken links and ctime."""
+
+    def __init__(self, filesystem: pyarrow.fs.FileSystem | None) -> None:
+        self._filesystem = filesystem
+
+    def resolve(self, folder: PurePosixPath) -> PurePosixPath:
+        return folder if self._filesystem else PurePosixPath(Path(folder).expanduser().resolve())
+
+    def find(self, path: PurePosixPath) -> _Entry | None:
+        if self._filesystem is None:
+            return _local_entry(path) if os.path.exists(path) else None
+        info = self._filesystem.get_file_info(str(path))
+        return None if info.type == pyarrow.fs.FileType.NotFound else _remote_entry(info)
+
+    def matches(self, entry: _Entry, pattern: tuple[str, ...]) -> Iterator[_Entry]:
+        """The files beneath `entry` that the pattern's parts lead to. `**` is any number of folders."""
+        if not entry.is_folder:
+            if not pattern:
+                yield entry
+        elif pattern[:1] == ("**",):
+            yield from self.matches(entry, pattern[1:])
+            for child in self._children(entry, "*", only_folders=True):
+                yield from self.matches(child, pattern)
+        else:
+            for child in self._children(entry, pattern[0] if pattern else "*", only_folders=len(pattern) > 1):
+                yield from self.matches(child, pattern[1:])
+
+    def _children(self, folder: _Entry, pattern: str, only_folders: bool) -> list[_Entry]:
+        def is_wanted(name: str, is_folder: bool) -> bool:
+            is_hidden = name.startswith(".") and not pattern.startswith(".")
+            if is_hidden or name in _SPARK_MARKERS or (only_folders and not is_folder):
+                return False
+            return fnmatchcase(name, pattern)
+
+        if self._filesystem is None:
+            with os.scandir(folder.path) as items:
+                return [
+                    _local_entry(folder.path / item.name)
+                    for item in items
+                    if is_wanted(item.name, item.is_dir())
+                ]
+        infos = self._filesystem.get_file_info(pyarrow.fs.FileSelector(str(folder.path)))
+        return [entry for entry in map(_remote_entry, infos) if is_wanted(entry.path.name, entry.is_folder)]
+
+
+def _local_entry(path: PurePosixPath) -> _Entry:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        return _Entry(path, stat.S_ISDIR(status.st_mode), 0, None)
+    # ctime also shows a change after which mtime was set back, as `cp -p` does.
+    return _Entry(path, False, status.st_size, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def _remote_entry(info: pyarrow.fs.FileInfo) -> _Entry:
+    version = None if info.mtime_ns is None else (info.size, info.mtime_ns)
+    return _Entry(
+        PurePosixPath(info.path), info.type == pyarrow.fs.FileType.Directory, info.size or 0, version
+    )

@@ -5,12 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vllm_fasttok.ray.detokenize import Detokenize
-    from vllm_fasttok.ray.readers import read_chats
+    from vllm_fasttok.ray.readers import read_chats, read_corpus
     from vllm_fasttok.ray.tokenize import Tokenize
+    from vllm_fasttok.ray.writers import write_ids
 
-__all__ = ["Detokenize", "Tokenize", "read_chats"]
+__all__ = ["Detokenize", "Tokenize", "read_chats", "read_corpus", "write_ids"]
 
-_MODULE_OF = {"Detokenize": "detokenize", "Tokenize": "tokenize", "read_chats": "readers"}
+_MODULE_OF = {
+    "Detokenize": "detokenize",
+    "Tokenize": "tokenize",
+    "read_chats": "readers",
+    "read_corpus": "readers",
+    "write_ids": "writers",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,6 @@
 """A step of map_batches that adds columns, in any batch format, and accounts for every row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +18,9 @@ class InputBatch:
     def column(self, name: str) -> Any:
         """As Arrow, or else as it was given, before Ray made strings, tensors or pickles of it."""
         column = self.table[name]
-        if isinstance(self._given, dict) or isinstance(column.type, pa.BaseExtensionType):
+        if isinstance(self._given, dict):
+            return self._given[name]
+        if isinstance(column.type, pa.BaseExtensionType) and not isinstance(self._given, Mapping):
             return self._given[name]
         return column
 
@@ -92,6 +94,8 @@ def read_each(read: Callable[[Any], Any], column: Any, placeholder: Any, errors:
 def _as_table(batch: Any) -> pa.Table:
     if isinstance(batch, pa.Table):
         return batch
+    if isinstance(batch, Mapping) and hasattr(batch, "pa_table"):  # from datasets.map, which needs no Ray
+        return batch.pa_table
     from ray.data.block import BlockAccessor
 
     # Ray's own conversion, which it would apply to the other columns anyway. Only a dict's takes mixed types.

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from vllm_fasttok.corpus.pretrained import load_tokenizer
+from vllm_fasttok.corpus.pretrained import description_of, load_tokenizer
 
 MAX_LOADED = 8
 _loaded: dict[str, Any] = {}  # by digest, oldest first
@@ -18,7 +18,8 @@ class StageTokenizer:
         self._options = dict(options)
         tokenizer = load_tokenizer(model, **options)
         # `datasets.map` caches by a stage's pickle, so this is the same in every run, until the files change.
-        self._digest = _digest_of(tokenizer, self._options)
+        description = f"{model!a} {self._options!a} {description_of(tokenizer)}"
+        self._digest = hashlib.sha256(description.encode()).hexdigest()
         self._remember(tokenizer)
 
     def get(self) -> Any:
@@ -33,14 +34,3 @@ class StageTokenizer:
         _loaded[self._digest] = tokenizer
         for digest in [*_loaded][:-MAX_LOADED]:
             _loaded.pop(digest, None)
-
-
-def _digest_of(tokenizer: Any, options: dict[str, Any]) -> str:
-    if hasattr(tokenizer, "backend_tokenizer"):
-        pipeline = tokenizer.backend_tokenizer.to_str()
-    else:
-        pipeline = repr(sorted(tokenizer.get_vocab().items()))
-    names = ("name_or_path", "chat_template", "special_tokens_map", "truncation_side", "init_kwargs")
-    settings = [getattr(tokenizer, name, None) for name in names]
-    description = ascii((type(tokenizer).__name__, settings, sorted(options.items())))
-    return hashlib.sha256((description + pipeline).encode()).hexdigest()

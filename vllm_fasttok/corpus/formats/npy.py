@@ -13,9 +13,11 @@ from vllm_fasttok.corpus.formats.writer import WriteOptions, Writer
 class NpyWriter(Writer):
     """Document i is ids[offsets[i] : offsets[i + 1]]."""
 
+    dtypes = ("uint32", "uint16", "int32", "int64")
+
     def __init__(self, paths: list[Path], options: WriteOptions) -> None:
         super().__init__(paths, options)
-        self._ids = _GrowingArray(paths[0], "uint32")
+        self._ids = _GrowingArray(paths[0], options.dtype)
         self._offsets = _GrowingArray(paths[1], "int64")
         self._offsets.append(np.zeros(1, np.int64))
 
@@ -27,7 +29,7 @@ class NpyWriter(Writer):
         for rows in table[self.options.ids_column].chunks:
             ids, offsets = arrow.flat_ids(rows)
             self._offsets.append(offsets[1:] + self._ids.length)
-            self._ids.append(ids)
+            self._ids.append(self.in_dtype(ids))
 
     def finish(self) -> None:
         self._ids.write_header()
@@ -48,7 +50,7 @@ class _GrowingArray:
         self.write_header()
 
     def append(self, values: np.ndarray) -> None:
-        self.file.write(values.astype(self._dtype, copy=False).data)
+        self.file.write(values.data)
         self.length += len(values)
 
     def write_header(self) -> None:

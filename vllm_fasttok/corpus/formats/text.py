@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from vllm_fasttok import arrow
 from vllm_fasttok.corpus.blocks import Block, LineBuffer, ReadOptions, Records, why_not_text
-from vllm_fasttok.corpus.sources import OpenSource
+from vllm_fasttok.corpus.content import Content
 
 
-def read(source: OpenSource, options: ReadOptions) -> Iterator[Block]:
+def read(content: Content, options: ReadOptions) -> Iterator[Block]:
     """CRLF is read as LF, in the separator too. Blank documents are left out."""
     separator = (options.separator or b"").replace(b"\r\n", b"\n")
-    buffer = LineBuffer(_with_plain_newlines(chunk, separator) for chunk in source.chunks())
+    buffer = LineBuffer(_with_plain_newlines(chunk, separator) for chunk in content.chunks())
     while buffer.read_more():
         if not separator and not buffer.is_last:
             continue
@@ -47,7 +47,7 @@ def _split(data: bytes, separator: bytes) -> pa.LargeBinaryArray:
 
 def _parse(pieces: pa.LargeBinaryArray, separator: bytes, first_line: int, may_have_nul: bool) -> Records:
     texts = pieces.view(pa.large_string())
-    is_blank = pc.or_(pc.ascii_is_space(texts), pc.equal(pc.binary_length(texts), 0))
+    is_blank = arrow.is_blank(texts)
     is_document = pc.invert(is_blank)
     if is_blank.true_count:
         texts = texts.filter(is_document)

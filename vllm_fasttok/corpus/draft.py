@@ -18,19 +18,22 @@ from vllm_fasttok.corpus.formats.writer import WriteOptions
 
 
 class Draft:
-    """An output while it is being written, in a hidden folder beside it. Closing removes that folder.
+    """An output while it is being written, in `folder` or else a hidden one beside it.
+
+    Closing removes that folder.
 
     with closing(Draft(path, "npy", options)) as draft:
         draft.write(table)
+        draft.finish()
         draft.publish()
     """
 
-    def __init__(self, output: Path, format: str, options: WriteOptions) -> None:
+    def __init__(self, output: Path, format: str, options: WriteOptions, folder: Path | None = None) -> None:
         self.paths = WRITERS[format].paths_of(output)
         for path in self.paths:
             if path.exists() and not path.is_file():
                 raise CorpusError(f"{path}: exists and is not a file")
-        self._folder = output.with_name(f".{output.name}.partial")
+        self._folder = folder or output.with_name(f".{output.name}.partial")
         with ExitStack() as stack:
             self._folder.mkdir(exist_ok=True)  # that of a killed run is used again, and so removed in the end
             stack.enter_context(exclusive(self._folder / "lock", output))
@@ -43,10 +46,16 @@ class Draft:
         """Add these documents."""
         self._writer.write(table)
 
-    def publish(self) -> None:
-        """Complete the files, and put them in the place of any earlier output."""
+    def finish(self) -> dict[Path, int]:
+        """Complete the files. Returns their sizes, by the paths that they are to have."""
         self._writer.finish()
         self._writer.close()
+        return {
+            path: draft.stat().st_size for path, draft in zip(self.paths, self._writer.paths, strict=True)
+        }
+
+    def publish(self) -> None:
+        """Put the finished files in the place of any earlier output."""
         renames = [*zip(self._writer.paths, self.paths, strict=True)]
         if len(self.paths) > 1:
             # Two renames cannot be one step. The ids leave first and arrive last, so that even after SIGKILL
