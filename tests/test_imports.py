@@ -17,7 +17,7 @@ BENEATH = {
     "corpus": {"settings", "core", "arrow", "hf"},
     "cli": {"settings", "core", "arrow", "hf", "corpus"},
     "ray": {"core", "arrow", "hf", "corpus"},
-    "vllm": {"settings", "core", "hf", "ray"},
+    "vllm": {"settings", "core", "chat", "hf", "ray"},
 }
 
 

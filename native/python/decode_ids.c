@@ -43,6 +43,17 @@ static bool read_small_ints(PyObject *const *items, size_t count, uint32_t *out)
     return true;
 }
 
+PyObject *glue_pack_ids(PyObject *Py_UNUSED(module), PyObject *list) {
+    if (!PyList_Check(list)) return refuse_type(list, "list");
+    id_list ids = {0};
+    uint32_t *out = extend(&ids, PyList_GET_SIZE(list));
+    if (!out) return NULL;
+    if (read_small_ints(PySequence_Fast_ITEMS(list), ids.count, out))
+        return glue_adopt(&ids.buffer, ids.count * sizeof *out);
+    ft_buffer_free(&ids.buffer);
+    Py_RETURN_NONE;
+}
+
 static int read_any_ints(PyObject *tuple, id_list *ids) {
     uint32_t *out = extend(ids, PyTuple_GET_SIZE(tuple));
     for (Py_ssize_t i = 0; out && i < PyTuple_GET_SIZE(tuple); i++) {

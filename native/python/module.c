@@ -1,3 +1,4 @@
+#include "decode_ids.h"
 #include "encode_input.h"
 #include "parallelism.h"
 
@@ -36,6 +37,8 @@ static PyMethodDef functions[] = {
     {"was_used", glue_was_used, METH_NOARGS, "Whether a call has run on which stock would start threads."},
     {"read_texts", glue_read_texts, METH_O, "An ft_text for each str of a tuple, which must outlive them."},
     {"read_slices", glue_read_slices, METH_VARARGS, "The same for UTF-8 data and its int64 offsets."},
+    {"pack_ids", glue_pack_ids, METH_O,
+     "A list of small exact ints as uint32_t, or None for any other list."},
     {"write_json", (PyCFunction)(void (*)(void))glue_write_json, METH_FASTCALL,
      "What json.dumps gives for a value in a style, or None where only json can tell."},
     {"is_plain", glue_is_plain, METH_O, "Whether a value is built of exact JSON types and tuples."},

@@ -16,7 +16,7 @@ from tests.vllm.renderers import both, build, chat_params, core_work, logged, mo
 from tests.vllm.servers import CHAT_MODEL, RERANKER
 from tests.vllm.workloads import prose
 from vllm_fasttok.vllm.patches import table
-from vllm_fasttok.vllm.patches.patch import When
+from vllm_fasttok.vllm.patches.patch import When, find
 
 
 @pytest.mark.parametrize("family", available("bert-uncased", "xlm-roberta", "roberta", "qwen3"))
@@ -43,7 +43,7 @@ def test_a_slow_template_times_out_as_on_stock(monkeypatch):
 
 @pytest.mark.parametrize("patch", table.PATCHES, ids=lambda patch: patch.key)
 def test_no_patch_is_off_in_a_supported_version(patch):
-    if patch is not table.RUST_FRONT_END:  # test_registration.py has it, where vLLM does
+    if not patch.is_optional or find(patch.target):
         assert patch.find_change(HfRenderer) is None
 
 

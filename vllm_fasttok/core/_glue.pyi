@@ -54,6 +54,9 @@ def read_texts(texts: tuple[str, ...], /) -> Memory:
 def read_slices(data: Any, offsets: Any, /) -> Memory:
     """The same for UTF-8 data and its int64 offsets, which are checked."""
 
+def pack_ids(ids: list[Any], /) -> Any:
+    """A Memory of uint32 for a list of exact ints from 0 to about 2**30, or None for any other list."""
+
 # For chat templates.
 def write_json(value: object, style: tuple[bool, str | None, str, str, bool] | None, /) -> str | None: ...
 def is_plain(value: object, /) -> bool: ...

@@ -19,6 +19,7 @@ from prometheus_client import REGISTRY, Counter, Gauge, Metric
 
 from vllm_fasttok.core.engine import statistics
 from vllm_fasttok.hf import fallbacks
+from vllm_fasttok.vllm.patches.uses import uses
 
 _TOTALS = {  # the core's name for each, and the series that shows it
     "calls": ("fasttok_calls", "Encoding calls that the core served."),
@@ -35,12 +36,14 @@ class Metrics:
         self._lock = threading.Lock()
         self._copied: Tally[str] = Tally()
         self._copied_fallbacks: Tally[str] = Tally()
+        self._copied_uses: Tally[str] = Tally()
         REGISTRY.register(self)  # first, so that it runs before the counters are read
         self._totals = {key: Counter(*series) for key, series in _TOTALS.items()}
         self.native = Gauge("fasttok_native", "1 if the core serves this model.", multiprocess_mode="livemin")
         self._stock_calls = Counter(
             "fasttok_stock_calls", "Calls that went to the stock tokenizer.", ["reason"]
         )
+        self._uses = Counter("fasttok_shortcuts", "Times that a patch took its shortcut.", ["patch"])
         self.ray_requests = Counter("fasttok_ray_requests", "Requests that a Ray actor prepared.", ["actor"])
         self.ray_fallbacks = Counter(
             "fasttok_ray_fallbacks", "Requests meant for a Ray actor that were prepared locally.", ["reason"]
@@ -59,17 +62,24 @@ class Metrics:
 
     def collect(self) -> Iterable[Metric]:
         with self._lock:
-            totals, reasons = Tally(statistics()), Tally(fallbacks())
+            totals = Tally(statistics())
             self.add(totals - self._copied)
-            for reason, count in (reasons - self._copied_fallbacks).items():
-                self._stock_calls.labels(reason).inc(count)
-            self._copied, self._copied_fallbacks = totals, reasons
+            self._copied = totals
+            _catch_up(self._stock_calls, self._copied_fallbacks, fallbacks())
+            _catch_up(self._uses, self._copied_uses, dict(uses))
         return ()
 
     def _copy_forever(self) -> None:
         while True:
             time.sleep(1)
             self.collect()
+
+
+def _catch_up(series: Counter, copied: Tally[str], totals: Mapping[str, int]) -> None:
+    """Bring a series with one label up to the totals for each value of that label."""
+    for label, count in (Tally(totals) - copied).items():
+        series.labels(label).inc(count)
+        copied[label] += count
 
 
 @cache

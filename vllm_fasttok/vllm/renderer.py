@@ -8,6 +8,7 @@ where that is cheaper. All checks and errors stay vLLM's. Each method is guarded
 import asyncio
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -16,18 +17,24 @@ from vllm.config import VllmConfig
 from vllm.renderers import BaseRenderer, TokenizeParams
 
 from vllm_fasttok import settings
+from vllm_fasttok.chat import OverBudget, time_limit
 from vllm_fasttok.core.scope import current_scope, within
 from vllm_fasttok.hf import engine_of
+from vllm_fasttok.hf.chatting import NativeChatting
 from vllm_fasttok.vllm.offload.hand_over import HandOver
 from vllm_fasttok.vllm.patches import table
 from vllm_fasttok.vllm.patches.offline_batch import with_batched_ids
 from vllm_fasttok.vllm.patches.patch import Patch, find
 from vllm_fasttok.vllm.patches.thread_scopes import carry_scopes_into_threads
+from vllm_fasttok.vllm.patches.uses import uses
 from vllm_fasttok.vllm.request import Request, current_request
 from vllm_fasttok.vllm.tokenizer import encoding_copy
 
-# Characters that the core encodes in less time than the event loop needs to hand work to a thread.
-INLINE_CHARS = 8192
+# Work that takes less time than a trip to a thread stays on the event loop: this much text to encode, and a
+# template for this many messages. A template that has not finished in time is run again in a thread.
+INLINE_CHARS = 32_768
+INLINE_MESSAGES = 64
+INLINE_SECONDS = 0.001
 
 hf = find("vllm.renderers.hf")  # if it has moved, the patch that needs it is off
 
@@ -51,6 +58,10 @@ class FastRenderer(BaseRenderer):
             and self.encodes_ahead
             and not self.model_config.enable_prompt_embeds
             and not self.use_unified_vision_chunk
+        )
+        # A model's own apply_chat_template would know of no time limit.
+        self._may_render_inline = (
+            getattr(type(encoder), "apply_chat_template", None) is NativeChatting.apply_chat_template
         )
         self._shares_caches = table.PRIVATE_TOKENIZE in self.patches and table.PRIVATE_COUNT in self.patches
         # A class written in Python hands the core one piece of a prompt at a time. And the prefix cache keeps
@@ -160,7 +171,19 @@ class FastRenderer(BaseRenderer):
         def apply_template(tokenizer: Any) -> Any:
             return hf.safe_apply_chat_template(config, tokenizer, conversation, **arguments)
 
-        rendered, ids = await self._render_with_timeout(self._run_chat(apply_template, conversation, request))
+        rendered = ids = None
+        if (
+            self._may_render_inline
+            and len(conversation) <= INLINE_MESSAGES
+            and arguments.get("tokenize") is False
+        ):
+            with suppress(OverBudget), time_limit(INLINE_SECONDS):
+                rendered = apply_template(tokenizer)  # tokenize_prompts_async encodes it
+        if rendered is None:
+            rendered, ids = await self._render_with_timeout(
+                self._run_chat(apply_template, conversation, request)
+            )
+        uses["messages-to-ids"] += 1
 
         prompt: Prompt = hf.parse_dec_only_prompt(rendered)
         extras = {"prompt_token_ids": ids, "multi_modal_data": media, "multi_modal_uuids": media_ids}

@@ -17,6 +17,10 @@ from vllm_fasttok.vllm.log import log_once
 from vllm_fasttok.vllm.patches.sources import is_known
 
 
+class Changed(Exception):
+    """Raised by a wrapper whose own probe finds a change in the part of vLLM that the message names."""
+
+
 class When(enum.Flag):
     """What must hold for a patch to have a use."""
 
@@ -54,8 +58,8 @@ class Patch:
     name: str  # for the log
     when: When
     target: str  # the path of what it replaces or calls
-    # "file:function" in this folder, which makes the replacement out of the target. With none, FastRenderer
-    # overrides or calls the target.
+    # "file:function" in this folder, which makes the replacement out of the target; for a class, a dict of
+    # new methods. With none, FastRenderer overrides or calls the target.
     wrapper: str | None = None
 
     # The guard. Each path in `needs` must exist, and take the parameters that are listed for it.
@@ -64,6 +68,7 @@ class Patch:
     # a global in the target's module. One that a version lacks is passed over, since the others would show
     # it.
     reads: tuple[str, ...] = ()
+    is_optional: bool = False  # some supported versions lack the target, and then the patch has no use
 
     stock: Any = field(default=None, init=False)  # the target, once the patch is on
     _replaced: list[tuple[Any, str, Any]] = field(default_factory=list, init=False)  # owner, name, old value
@@ -105,9 +110,13 @@ class Patch:
             return
         replacement = pkgutil.resolve_name(f"{__package__}.{self.wrapper}")(self.stock)
         path = next(choice for choice in self.target.split("|") if find(choice) is not None)
-        for owner, name in _holders(path, self.stock):
+        if isinstance(replacement, dict):
+            changes = [(self.stock, name, method) for name, method in replacement.items()]
+        else:
+            changes = [(owner, name, replacement) for owner, name in _holders(path, self.stock)]
+        for owner, name, new in changes:
             self._replaced.append((owner, name, vars(owner).get(name)))
-            setattr(owner, name, replacement)
+            setattr(owner, name, new)
 
     def turn_off(self) -> None:
         """Put the target back."""

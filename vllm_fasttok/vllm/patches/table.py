@@ -8,10 +8,11 @@ import os
 from dataclasses import dataclass
 
 from vllm_fasttok import settings
-from vllm_fasttok.vllm.patches.patch import Patch, When
+from vllm_fasttok.vllm.patches.patch import Changed, Patch, When, find
 
 _ENTRY = "vllm.entrypoints"
 _SCORING = f"{_ENTRY}.pooling.scoring"
+_CHAT_REQUEST = f"{_ENTRY}.openai.chat_completion.protocol:ChatCompletionRequest"
 _PARAMS = "vllm.renderers:TokenizeParams"
 _COMPLETION = ("prompts", "tok_params", "prompt_extras")
 _CHAT = ("conversations", "chat_params", "tok_params", "prompt_extras")
@@ -31,6 +32,7 @@ RUST_FRONT_END = Patch(
     f"{_ENTRY}.launchers.frontend_selection:outside_rollout_scope",
     "rust_front_end:neutral_without_the_flag",
     needs={f"{_ENTRY}.launchers.frontend_selection:_FRONTEND_NEUTRAL_GENERAL_PLUGINS": ()},
+    is_optional=True,  # since 0.36
 )
 FROZEN_COPY = Patch(
     "frozen-copy",
@@ -100,12 +102,80 @@ MESSAGES_TO_IDS = Patch(
     needs={"renderer:_render_with_timeout": ()},
     reads=("", "renderer:_resolve_content_format", "safe_apply_chat_template"),
 )
+JSON_BODIES = Patch(
+    "json-bodies",
+    "native parsing of requests",
+    When.ACCELERATED,
+    "starlette.requests:Request.json",
+    "json_bodies:parsing_natively",
+    reads=("",),
+)
+BODY_VALIDATION = Patch(
+    "body-validation",
+    "quick validation of plain messages",
+    When.ACCELERATED | When.GENERATING,
+    "fastapi._compat:ModelField.validate",
+    "message_validation:in_bodies",
+    reads=(_CHAT_REQUEST, f"{_ENTRY}.serve.tokenize.protocol:TokenizeChatRequest"),
+)
+CONVERSION_VALIDATION = Patch(
+    "conversion-validation",
+    "quick validation of converted messages",
+    When.ACCELERATED | When.GENERATING,
+    f"{_CHAT_REQUEST}.__init__",
+    "message_validation:in_conversions",
+    reads=(_CHAT_REQUEST,),
+)
+MESSAGE_PARSING = Patch(
+    "message-parsing",
+    "quick parsing of plain messages",
+    When.ACCELERATED,
+    "vllm.renderers.chat_utils:parse_chat_messages_async",
+    "message_parsing:parsing_plain_messages",
+    reads=(
+        "",
+        *(
+            f"{prefix}parse_chat_message_content{suffix}"
+            for prefix in ("", "_")
+            for suffix in ("", "_parts", "_part", "_mm_part")
+        ),
+        "_collect_extra_fields",
+        "_strip_claude_code_billing_header",
+        "_reject_reserved_placeholder_in_text",
+        "_postprocess_messages",
+    ),
+)
 ID_CHECK = Patch(
     "id-check",
     "the quick check of ids",
     When.ACCELERATED,
     "vllm.renderers:BaseRenderer.validate_token_ids",
-    "id_check:checking_bounds_only",
+    "id_passes:checking_bounds_only",
+    reads=("",),
+)
+ID_PACKING = Patch(
+    "id-packing",
+    "native packing of ids",
+    When.ACCELERATED,
+    "vllm.v1.engine.core_client:_with_packed_prompt",
+    "id_passes:packing_natively",
+    reads=("",),
+    is_optional=True,  # since 0.34
+)
+RENDERED_IDS = Patch(
+    "rendered-ids",
+    "quick replies of the render endpoints",
+    When.ACCELERATED | When.GENERATING,
+    f"{_ENTRY}.scale_out.token_in_token_out.protocol:GenerateRequest",
+    "id_replies:in_rendered_requests",
+    reads=("", "RenderedGenerateRequest"),
+)
+JSON_IDS = Patch(
+    "json-ids",
+    "native writing of ids",
+    When.ACCELERATED,
+    "starlette.responses:JSONResponse.render",
+    "id_replies:writing_natively",
     reads=("",),
 )
 LOGPROBS_WARM_UP = Patch(
@@ -180,6 +250,7 @@ def apply_to_renderer(renderer: type, situation: When) -> Applied:
 
 def _apply(situation: When, renderer: type | None, unwanted: set[str]) -> Applied:
     useful = [patch for patch in PATCHES if patch.when in situation]
+    useful = [patch for patch in useful if not patch.is_optional or find(patch.target)]
     on = frozenset(
         patch for patch in useful if patch.key not in unwanted and _try_to_turn_on(patch, renderer)
     )
@@ -195,6 +266,8 @@ def _try_to_turn_on(patch: Patch, renderer: type | None) -> bool:
             patch.turn_on(renderer)
             return True
         reason = f"vLLM's {changed} has changed"
+    except Changed as changed_part:
+        reason = f"vLLM's {changed_part} has changed"
     except Exception as error:
         reason = f"of {error!r}"
     patch.log_off(reason)
