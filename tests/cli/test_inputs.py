@@ -94,6 +94,27 @@ def test_csv_values_stay_text(encode):
     assert encode("a.csv", b"text\na; b\nc; d\n") == stock_ids(["a; b", "c; d"])
 
 
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("ID,Text", '1,"a, b"'),
+        ("sep=;\nid;text", "1;a, b"),
+        ("id, text", '1, "a, b"'),
+        ('"id", "text"', '"1", "a, b"'),
+        ("id|text|", "1|a, b|"),
+        ("Text,text", 'other,"a, b"'),
+    ],
+)
+def test_csv_as_people_write_it(encode, header, row):
+    assert encode("a.csv", "\n".join([header] + [row] * 20).encode()) == stock_ids(["a, b"] * 20)
+
+
+def test_a_lone_cr_is_text_unless_it_ends_every_line(encode):
+    assert encode("a.txt", b"a\rb\r") == stock_ids(["a\nb\n"])
+    assert encode("a.txt", b"a\rb\n") == stock_ids(["a\rb\n"])
+
+
 @pytest.mark.parametrize("seed", range(10))
 def test_csv_rows_are_pythons_wherever_blocks_end(encode, monkeypatch, seed):
     rng = random.Random(seed)

@@ -7,6 +7,7 @@ csv, which is slower, but names the line of a bad row and goes on after it.
 
 import csv
 import io
+import re
 import string
 from collections.abc import Iterator
 from contextlib import suppress
@@ -25,12 +26,14 @@ from vllm_fasttok.corpus.content import Content
 from vllm_fasttok.corpus.errors import CorpusError, RowErrors, convert_each
 
 _SEPARATORS = ",;\t|"
+_EXCEL_HINT = re.compile(rb"sep=.\s*")
 _MAX_SNIFFED = 4096  # Sniffer takes quadratic time
 
 
 class _Header(NamedTuple):
     names: list[str]
     separator: str
+    is_spaced: bool  # whether a space follows each separator, as in `id, text`
 
 
 class _Row(NamedTuple):
@@ -51,7 +54,7 @@ def read(content: Content, options: ReadOptions, usual_separator: str) -> Iterat
     while buffer.read_more():
         header = header or _take_header(buffer, options, usual_separator)
         if header:
-            size, is_regular = _whole_rows(buffer, header.separator)
+            size, is_regular = _whole_rows(buffer, header)
             data, lines = buffer.take(size)
             if data:
                 yield Block(partial(_parse, data, lines.start, is_regular, header, options), size)
@@ -62,7 +65,7 @@ def _take_header(buffer: LineBuffer, options: ReadOptions, usual_separator: str)
     size = 0
     for line in buffer.data.splitlines(keepends=True):
         size += len(line)
-        if line.strip(b' \r\n"' + _SEPARATORS.encode()):
+        if line.strip(b' \r\n"' + _SEPARATORS.encode()) and not _EXCEL_HINT.fullmatch(line):
             break
     else:
         return None
@@ -73,30 +76,43 @@ def _take_header(buffer: LineBuffer, options: ReadOptions, usual_separator: str)
     buffer.take(size - len(line))
     if reason := why_not_text(line):
         raise CorpusError(f"line {buffer.line}: {reason}")
+    header_line = buffer.line
     buffer.take(len(line))
 
     text = line.decode().rstrip("\r\n")
-    header = _header_of(text, usual_separator)
+    header = _header_of(text, usual_separator, options)
     if options.document_column not in header.names:
         with suppress(csv.Error):  # there is no other separator
-            header = _header_of(text, csv.Sniffer().sniff(text[:_MAX_SNIFFED], _SEPARATORS).delimiter)
-    table_records.columns_to_read(pa.schema((name, pa.string()) for name in header.names), options)
+            header = _header_of(
+                text, csv.Sniffer().sniff(text[:_MAX_SNIFFED], _SEPARATORS).delimiter, options
+            )
+    try:
+        table_records.columns_to_read(pa.schema((name, pa.string()) for name in header.names), options)
+    except CorpusError as error:
+        raise CorpusError(f"line {header_line}, the header: {error}") from None
     return header
 
 
-def _header_of(line: str, separator: str) -> _Header:
-    names = next(csv.reader([line], delimiter=separator))
-    return _Header([name.strip() for name in names], separator)
+def _header_of(line: str, separator: str, options: ReadOptions) -> _Header:
+    """A wanted name that the header has only in another case takes that one's place."""
+    _, *later_fields = next(csv.reader([line], delimiter=separator))
+    is_spaced = bool(later_fields) and all(field.startswith(" ") for field in later_fields)
+    names = [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    wanted = (options.document_column, *options.tools_columns, *options.keep)
+    missing = {name.lower(): name for name in wanted if name not in names}
+    return _Header(
+        [name if name in wanted else missing.get(name.lower(), name) for name in names], separator, is_spaced
+    )
 
 
-def _whole_rows(buffer: LineBuffer, separator: str) -> tuple[int, bool]:
+def _whole_rows(buffer: LineBuffer, header: _Header) -> tuple[int, bool]:
     """How many of the buffer's bytes are whole rows, and whether their quotes are regular."""
     data = buffer.data
-    quotes = _regular_quotes(data, separator)
-    if buffer.is_last:
+    quotes = None if header.is_spaced else _regular_quotes(data, header.separator)
+    if buffer.is_last or not data:
         return len(data), quotes is not None and len(quotes) % 2 == 0
     if quotes is None:
-        *_, last_row = _rows_of(data, separator)
+        *_, last_row = _rows_of(data, header)
         return sum(map(len, data.splitlines(keepends=True)[: last_row.lines.start])), False
     end = len(data)
     while (newline := _last_line_end(data, end)) >= 0:
@@ -131,9 +147,9 @@ def _regular_quotes(data: bytes, separator: str) -> np.ndarray | None:
     )
 
 
-def _rows_of(data: bytes | memoryview, separator: str) -> Iterator[_Row]:
+def _rows_of(data: bytes | memoryview, header: _Header) -> Iterator[_Row]:
     lines = io.StringIO(str(data, "utf-8", "surrogateescape"), newline="")
-    reader = csv.reader(lines, delimiter=separator, strict=True)
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.is_spaced, strict=True)
     while True:
         first_line = reader.line_num
         fields, error = [], None
@@ -151,7 +167,7 @@ def _parse(
 ) -> Records:
     @cache
     def rows() -> list[_Row]:
-        return [row for row in _rows_of(data, header.separator) if not row.is_blank]
+        return [row for row in _rows_of(data, header) if not row.is_blank]
 
     def place(row: int) -> str:
         lines = rows()[row].lines

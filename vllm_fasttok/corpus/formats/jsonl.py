@@ -125,4 +125,5 @@ def _object_of(line: bytes) -> dict[str, Any]:
     try:
         return as_object(json.loads(text))
     except json.JSONDecodeError as error:
-        raise ValueError(f"not one JSON object ({error.msg}: character {error.pos + 1})") from None
+        hint = "; if the file is one array, give --format json" if text.lstrip().startswith("[") else ""
+        raise ValueError(f"not one JSON object ({error.msg}: character {error.pos + 1}){hint}") from None

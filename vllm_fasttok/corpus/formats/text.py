@@ -19,6 +19,8 @@ def read(content: Content, options: ReadOptions) -> Iterator[Block]:
     while buffer.read_more():
         if not separator and not buffer.is_last:
             continue
+        if not separator and b"\n" not in buffer.data:  # then any CR ends a line, as old Macs save
+            buffer.data = buffer.data.replace(b"\r", b"\n")
         may_have_nul = b"\0" in buffer.data
         pieces = _split(buffer.data, separator)
         size = len(buffer.data)
