@@ -2,14 +2,18 @@
 
 import logging
 import random
+import resource
+import signal
 import sys
 import time
 import warnings
 from collections import Counter
 from itertools import count
 
+import psutil
+
 from tests.chat.random_templates import random_template, random_variables
-from tests.chat.support import Raised, compare
+from tests.chat.support import Raised, compare, tokenizers
 
 MASKS = {"tokenize": True, "return_assistant_tokens_mask": True}
 
@@ -29,17 +33,32 @@ def fuzz(seed):
     return ways
 
 
+class TooBig(BaseException):
+    """A few templates double a text again and again."""
+
+
+def stop(*_):
+    raise TooBig
+
+
 def main(first_seed, seconds):
+    tokenizers()
+    resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30, -1))
+    signal.signal(signal.SIGVTALRM, stop)
     logging.disable(logging.WARNING)
     ways, start = Counter(), time.process_time()
     for seed in count(first_seed):
         if (spent := time.process_time() - start) > seconds:
             break
         try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 1)
             ways += fuzz(seed)
+        except (TooBig, MemoryError):
+            ways["too big"] += 1
         except AssertionError as difference:
             ways["different"] += 1
             print(f"seed {seed}: {difference}", flush=True)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
     print(f"seeds {first_seed} to {seed - 1}, {spent:.0f} s of CPU: {dict(ways)}")
     return bool(ways["different"])
 

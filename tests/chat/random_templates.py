@@ -116,6 +116,10 @@ class Writer:
         if not self.macros:
             return "text"
         arguments = self.rng.choice(["", "«any»", "«any», «any»", "«any», b=«any»", "b=«any», a=«any»"])
+        if self.is_odd():
+            arguments = self.pick(
+                "1, 2, 3, 4", "1, 2, _c=«any»", "*words", "**{'a': «any»}", "1, a=2", "_loop_vars=1"
+            )
         return self.expand(f"{self.rng.choice(self.macros)}({arguments})", depth)
 
     def string(self, depth):
@@ -124,7 +128,13 @@ class Writer:
             *("(«string» + «string»)", "(«string» + «string» + «string»)", "(«any» ~ «any» ~ «string»)"),
             *(f"({filtered})", f"({filtered})", f"((«string»).{self.rng.choice(STRING_METHODS)})", "«call»"),
             *("(«string» if «truth» else «string»)", "(«sequence»|join(', '))", "(«string»)[1:]"),
-            *("(«string» * 2)", "('%s' % [«any»])", "(«string» or «string»)", "(«sequence»|join(«string»))"),
+            *(
+                "(«string» * 2)",
+                "('%s' % [«any»])",
+                "('{}{{{a}'.format(«any», a=«any»))",
+                "(«string» or «string»)",
+                "(«sequence»|join(«string»))",
+            ),
         ]
         return self.one_of(depth, [*STRINGS, "text", "text", "messages[0].role", "«space».text"], branches)
 
@@ -214,7 +224,22 @@ class Writer:
             *(f"(«any»|{self.rng.choice(ANY_FILTERS)})", "«sequence»", "«name».«key»", "(«any»)[«any»]"),
             *("(«any»).«key»()", "(«any» + «any»)", "«name»(«any»)", "(«any» is sameas(«any»))", "«space»"),
             *("raise_exception(«string»)", "namespace(a=«any»)", "cycler(1, 2).next()", "range(*[1, 2])"),
-            *("(«any»)[1:]", "words.append(1)", "dict.fromkeys(words)", "(«any» is no_such_test)"),
+            *(
+                "(«any»)[1:]",
+                "words.append(1)",
+                "dict.fromkeys(words)",
+                "varargs",
+                "kwargs",
+                "caller",
+                "dict(record, _c=1, **«mapping»)",
+            ),
+            *(
+                "«name».name",
+                "namespace(_a=1)._a",
+                "joiner()()",
+                "(«name» is «name»)",
+                "(«any» is no_such_test)",
+            ),
         ]
         leaves = ["«name»"] * 6 + ["«loop»"] * 3 + ["«space».a", "«string»", self.rng.choice(OTHER_CONSTANTS)]
         return self.one_of(depth, leaves, branches, odd)

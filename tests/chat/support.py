@@ -53,6 +53,8 @@ class Raised(NamedTuple):
 def outcome(function, **arguments):
     try:
         result = function(**arguments)
+    except MemoryError:
+        raise
     except RecursionError:  # its message names the call at which the stack happened to end
         return Raised(RecursionError, "")
     except Exception as error:

@@ -21,6 +21,8 @@ def time_limit(seconds: float) -> Iterator[None]:
 
     It also raises that for a template that is not compiled yet, for a chat that fails or needs stock, and
     before any single operation whose cost the size of its input does not bound, such as `center(n)`.
+    The clock is read in loops and recursion, so this guards against a request's data. It does not guard
+    against a hostile template, which can double a string on every line.
     """
     token = deadline.set(monotonic() + seconds)
     try:

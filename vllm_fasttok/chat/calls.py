@@ -44,6 +44,8 @@ def with_compiled_templates(count_fallback: Callable[[str], None]) -> Callable[.
             is_patched = tokenization_utils_base.render_jinja_template is not stock_render
             if is_patched or stock._compile_jinja_template is not stock_compile:
                 raise LeftToStock("chat template: transformers is patched")
+            if _is_usual(conversations, options):
+                return [_render_usual(conversations[0], options)], []
             return quick_render(_checked(conversations, options), **options)
         except LeftToStock as reason:
             refuse_if_timed()
@@ -60,6 +62,28 @@ def with_compiled_templates(count_fallback: Callable[[str], None]) -> Callable[.
 def _with_globals(function: Any, **replacements: Any) -> Callable[..., Any]:
     twin = FunctionType(function.__code__, function.__globals__ | replacements, None, function.__defaults__)
     return update_wrapper(twin, function)
+
+
+def _is_usual(conversations: list[Any], options: dict[str, Any]) -> bool:
+    """One plain chat, with options for which render_jinja_template has nothing to refuse or convert."""
+    tools = options["tools"]
+    return (
+        len(conversations) == 1
+        and type(conversations[0]) is _PlainChat
+        and not (options["return_assistant_tokens_mask"] or options["continue_final_message"])
+        and options["documents"] is None
+        and (tools is None or (type(tools) is list and {*map(type, tools)} <= {dict}))
+        and "messages" not in options
+        and is_plain(options)
+    )
+
+
+def _render_usual(chat: _PlainChat, options: dict[str, Any]) -> str:
+    """Going round render_jinja_template saves a third of the time of a short chat."""
+    variables = options.copy()
+    del variables["return_assistant_tokens_mask"], variables["continue_final_message"]
+    variables["messages"] = _with_reasoning_aliases(chat)
+    return _compiled(variables.pop("chat_template")).text(variables)
 
 
 def _checked(conversations: Any, options: dict[str, Any]) -> Any:
@@ -87,7 +111,7 @@ def _compiled(source: Any) -> Template:
 
 
 def _render_with_spans(compiled_template: Template, **variables: Any) -> Any:
-    return compiled_template.render_with_spans(variables)
+    return compiled_template.text_and_spans(variables)
 
 
 def _normalized(conversation: Any) -> list[Any]:

@@ -13,7 +13,7 @@ from functools import cached_property, partial, reduce
 from typing import Any, NoReturn
 
 from jinja2.filters import do_dictsort, do_indent, do_items
-from jinja2.runtime import LoopContext, Undefined
+from jinja2.runtime import LoopContext, Macro, Undefined
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace, missing
 from markupsafe import Markup
@@ -25,7 +25,7 @@ UNDEFINED = Undefined()
 DICT_ATTRIBUTES = frozenset(dir(dict))
 # Types without string keys, on which any name but these is undefined.
 _ATTRIBUTES = {kind: frozenset(dir(kind)) for kind in (str, list, tuple, int, float, bool, type(None))}
-_LONGEST_QUICK_REPEAT = 1024
+_LARGEST_QUICK_PRODUCT = 1 << 16
 _WIDEST_INDENT = 64
 
 JsonStyle = tuple[bool, str | None, str, str, bool]
@@ -40,6 +40,8 @@ class Runtime:
         self.sandbox.undefined = lambda *_, **__: UNDEFINED  # type: ignore[assignment]
         self.sandbox.filters = stock.filters | {"indent": _indent}
         self.sandbox.tests = stock.tests | {"sameas": _same_as}
+        self._sandbox_getitem = self.sandbox.getitem
+        self.sandbox.getitem = self.get_item  # type: ignore[assignment]  # for filters, such as sort
         self.context = self.sandbox.context_class(self.sandbox, {}, None, {})
         self._namespace_type = stock.globals["namespace"]
 
@@ -57,13 +59,13 @@ class Runtime:
             if type(owner) is dict:
                 if key in owner or key not in DICT_ATTRIBUTES:
                     return owner.get(key, UNDEFINED)
-            elif type(owner) in _ATTRIBUTES:
-                return self.get_attribute(owner, key)
-            return self.sandbox.getitem(owner, key)
+            elif type(owner) in _ATTRIBUTES and key not in _ATTRIBUTES[type(owner)]:
+                return UNDEFINED
+            return self._sandbox_getitem(owner, key)
         try:
             return owner[key]
         except (TypeError, LookupError):
-            return self.sandbox.getitem(owner, key)
+            return self._sandbox_getitem(owner, key)
 
     def call(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return self.sandbox.call(self.context, function, *args, **kwargs)
@@ -101,13 +103,14 @@ class Runtime:
             *(bool, dict, enumerate, frozenset, int, isinstance, len, list, map, range, set, str, type),
             *(LoopContext, Markup, Namespace, Sandboxed, write_json),
             *(self.call, self.get_attribute, self.get_item, self.pluck, self.select, self.to_json),
-            *(add_up, give_up, multiply, not_a_class, pairs, remainder, sorted_pairs),
+            *(add_up, give_up, keywords, multiply, not_a_class, pairs, remainder, sorted_pairs),
         )
         return {value.__name__: value for value in by_own_name} | {
             "__builtins__": {},
             "UNDEFINED": UNDEFINED,
             "MISSING": missing,
             "undefined": self.sandbox.undefined,
+            "new_macro": partial(Macro, self.sandbox),
             "clock": time.monotonic,
             "join": "".join,
         }
@@ -117,14 +120,28 @@ def give_up() -> NoReturn:
     raise LeftToStock("chat template: a value that only Jinja handles")
 
 
+def is_ordinary_keyword(name: Any) -> bool:
+    """Jinja's calls have keywords of their own, and its code lets Python normalise those outside ASCII."""
+    return (
+        type(name) is str
+        and name.isascii()
+        and "__" not in name
+        and name not in ("_loop_vars", "_block_vars")
+    )
+
+
+def keywords(mapping: Any) -> Any:
+    return mapping if type(mapping) is dict and all(map(is_ordinary_keyword, mapping)) else give_up()
+
+
 def add_up(terms: Iterable[Any]) -> Any:
     return reduce(operator.add, terms)
 
 
 def multiply(left: Any, right: Any, deadline: float | None) -> Any:
     if deadline:
-        sizes = [len(side) if isinstance(side, str | list | tuple) else side for side in (left, right)]
-        if abs(sizes[0] * sizes[1]) > _LONGEST_QUICK_REPEAT:
+        sizes = [side if isinstance(side, int | float) else len(side) for side in (left, right)]
+        if abs(sizes[0] * sizes[1]) > _LARGEST_QUICK_PRODUCT:
             give_up()
     return left * right
 

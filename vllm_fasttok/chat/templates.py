@@ -31,6 +31,7 @@ _TEMPLATE_ERRORS = (
     TypeError,
     ValueError,
 )
+_FAILED = "chat template: an error"
 
 
 class Template:
@@ -40,23 +41,25 @@ class Template:
         self._program = program
 
     def render(self, **variables: Any) -> str:
-        return self._run(variables, None)[0]
+        return self.text(variables)
 
-    def render_with_spans(self, variables: dict[str, Any]) -> tuple[str, Spans]:
-        """Also gives the start and end of the text of each {% generation %} block."""
+    def text(self, variables: dict[str, Any]) -> str:
+        try:
+            return "".join(self._program.run(variables, deadline.get(), None))
+        except _TEMPLATE_ERRORS:
+            raise LeftToStock(_FAILED) from None
+
+    def text_and_spans(self, variables: dict[str, Any]) -> tuple[str, Spans]:
+        """A span is the start and end of the text of a {% generation %} block."""
         if not self._program.has_exact_spans:
             raise LeftToStock("chat template: a nested generation block")
         spans: Spans = []
-        text, pieces = self._run(variables, spans)
-        offsets = [0, *accumulate(map(len, pieces))]
-        return text, [(offsets[start], offsets[end]) for start, end in spans]
-
-    def _run(self, variables: dict[str, Any], spans: Spans | None) -> tuple[str, list[str]]:
         try:
             pieces = self._program.run(variables, deadline.get(), spans)
-            return "".join(pieces), pieces
+            offsets = [0, *accumulate(map(len, pieces))]
+            return "".join(pieces), [(offsets[start], offsets[end]) for start, end in spans]
         except _TEMPLATE_ERRORS:
-            raise LeftToStock("chat template: an error") from None
+            raise LeftToStock(_FAILED) from None
 
 
 _templates: dict[str, Template | str] = {}  # a string is the reason for leaving a template on Jinja

@@ -5,6 +5,7 @@ them all, because each reads it before it evaluates anything else.
 """
 
 import cmath
+import re
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
@@ -73,7 +74,6 @@ class Expressions(ABC):
         self.runtime, self.survey = runtime, survey
         self.names, self.scope = Names(), Scope()
         self.constants: dict[str, Any] = {}
-        self.call_depth = "0"  # the code for the depth of a macro that is called from here
         self._folder = _Folder(runtime.stock)
 
     @abstractmethod
@@ -146,11 +146,9 @@ class Expressions(ABC):
         if node.dyn_args:
             arguments.append(f"*{self.value(node.dyn_args)}")
         if node.kwargs:
-            if node.dyn_kwargs:
-                raise Unsupported("keyword arguments beside **")
             arguments.append(f"**{{{', '.join(f'{k.key!r}: {self.value(k.value)}' for k in node.kwargs)}}}")
         if node.dyn_kwargs:
-            arguments.append(f"**{self.value(node.dyn_kwargs)}")
+            arguments.append(f"**keywords({self.value(node.dyn_kwargs)})")
         return arguments
 
     def is_private_namespace(self, node: nodes.Node) -> bool:
@@ -158,8 +156,6 @@ class Expressions(ABC):
 
     def _name(self, node: nodes.Name) -> Code:
         variable = self.scope[node.name]
-        if variable.is_macro:
-            raise Unsupported("a macro as a value")
         code = variable.code
         if variable.may_be_missing:
             code = f"(UNDEFINED if {code} is MISSING else {code})"
@@ -218,12 +214,12 @@ class Expressions(ABC):
 
     def _call(self, node: nodes.Call) -> Code:
         callee = node.node
-        if node.dyn_kwargs:  # the keywords could clash with those that Jinja adds to a call
-            raise Unsupported("a call with **")
         if isinstance(callee, nodes.Name):
             return self._call_by_name(node, callee.name)
         if isinstance(callee, nodes.Getattr) and not self.is_private_namespace(callee.node):
             name = callee.attr
+            if name == "format" and _is_simple_format(callee.node):
+                return Code(f"{self.value(callee.node)}.format({', '.join(self.arguments(node))})", str)
             is_loop = isinstance(callee.node, nodes.Name) and callee.node.name == "loop"
             if (name in _METHODS or name in _PRODUCT_METHODS) and not is_loop:
                 first, again = bound(self.value(callee.node))
@@ -236,10 +232,8 @@ class Expressions(ABC):
 
     def _call_by_name(self, node: nodes.Call, name: str) -> Code:
         variable = self.scope[name]
-        if variable.is_macro:
-            if node.dyn_args or name in self.runtime.stock.globals:
-                raise Unsupported("a macro's call with *, or in place of a global")
-            arguments = [self.call_depth, *(self.value(argument).text for argument in node.args)]
+        if name in self.survey.private_macros:
+            arguments = [self.value(argument).text for argument in node.args]
             arguments += [f"{self.names.of_parameter(k.key)}={self.value(k.value)}" for k in node.kwargs]
             return Code(f"{variable.code}({', '.join(arguments)})", str)
         if variable.is_input and name in _QUICK_GLOBALS:
@@ -247,3 +241,10 @@ class Expressions(ABC):
             return Code(f"{variable.code}({', '.join(self.arguments(node))})")
         callee = variable.code if variable.is_input else self.value(node.node).text
         return untimed(Code(f"call({', '.join([callee, *self.arguments(node)])})"))
+
+
+def _is_simple_format(node: nodes.Node) -> bool:
+    """Whether it is a string whose fields only name arguments, which leaves the sandbox nothing to check."""
+    if not isinstance(node, nodes.Const) or type(node.value) is not str:
+        return False
+    return bool(re.fullmatch(r"(?:[^{}]|\{\{|\}\}|\{\w*\})*", node.value, re.ASCII))

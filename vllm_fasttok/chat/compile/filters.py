@@ -44,6 +44,8 @@ class Filters(Expressions):
                 return inline
         result = self._call_of(self.runtime.sandbox.filters[node.name], node, operand.text)
         is_quick = (mapped_filter(node) if node.name == "map" else node.name) in _QUICK_FILTERS
+        if node.name in ("indent", "truncate"):  # quick unless the data chooses the width
+            is_quick = all(isinstance(option, nodes.Const) for option in _options(node))
         return result if is_quick else untimed(result)
 
     def test(self, node: nodes.Test) -> Code:
@@ -145,6 +147,11 @@ class Filters(Expressions):
         first, again = bound(operand)
         stock = untimed(self._call_of(self.runtime.stock.filters["tojson"], node, again))
         return Code(f"(write_json({first}, {self.constant(style)}) or {stock})", str)
+
+
+def _options(node: nodes.Filter) -> list[nodes.Node]:
+    unpacked = [option for option in (node.dyn_args, node.dyn_kwargs) if option]
+    return [*node.args, *(keyword.value for keyword in node.kwargs), *unpacked]
 
 
 def _is_key(attribute: Any) -> bool:

@@ -1,10 +1,9 @@
 """Which Python variable a template's name stands for. Jinja's own analysis decides, quirks included."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
-from jinja2 import idtracking, nodes
+from jinja2 import idtracking
 
 from vllm_fasttok.chat.errors import Unsupported
 
@@ -13,7 +12,6 @@ from vllm_fasttok.chat.errors import Unsupported
 class Variable:
     code: str
     is_input: bool = False  # it holds what the caller passed, or a global, throughout
-    is_macro: bool = False  # it holds a Python function, which must never become a value
     may_be_missing: bool = False  # a macro's parameter, before its default is filled in
     attributes: dict[str, str] = field(default_factory=dict)  # for `loop`, the code of each
 
@@ -48,13 +46,13 @@ class Scope:
             return self.variables[name]
         return self.parent[name]
 
-    def declare(self, names: Names, body: Iterable[nodes.Node]) -> list[str]:
+    def declare(self, names: Names) -> list[str]:
         """Gives a variable to each of the symbols that has none. Returns the lines that open the scope.
 
         A name that no enclosing scope knows can only be an input, since the top level's assignments are all
         symbols of the outermost scope. So inputs are looked up once for a render.
         """
-        macros, lines = set(_macro_names(body)), []
+        lines = []
         for name, reference in self.symbols.refs.items():
             if not name.isascii():  # in Jinja's code, Python merges names that NFKC makes equal
                 raise Unsupported("a name outside ASCII")
@@ -64,25 +62,12 @@ class Scope:
                 continue
             variable = self.variables.setdefault(name, Variable(names.new("variable")))
             if action == idtracking.VAR_LOAD_PARAMETER:
-                if name in macros:
-                    raise Unsupported("a macro with a variable's name")
                 continue
-            variable.is_macro = name in macros
             first_value = "UNDEFINED"
             if action == idtracking.VAR_LOAD_RESOLVE:
                 first_value = names.of_input(name)
             elif action == idtracking.VAR_LOAD_ALIAS:
                 assert self.parent
-                if self.parent[name].is_macro != variable.is_macro:
-                    raise Unsupported("a macro with a variable's name")
                 first_value = self.parent[name].code
             lines.append(f"{variable.code} = {first_value}")
         return lines
-
-
-def _macro_names(body: Iterable[nodes.Node]) -> Iterator[str]:
-    for node in body:
-        if isinstance(node, nodes.Macro):
-            yield node.name
-        elif isinstance(node, nodes.If):
-            yield from _macro_names([*node.body, *node.elif_, *node.else_])

@@ -4,17 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from jinja2 import nodes
-from jinja2.compiler import find_undeclared
 
 from vllm_fasttok.chat.compile.expressions import Code, as_str
 from vllm_fasttok.chat.compile.output import Output, terms_of
 from vllm_fasttok.chat.compile.scopes import Scope, Variable
-from vllm_fasttok.chat.compile.survey import LAZY_FILTERS
+from vllm_fasttok.chat.compile.survey import LAZY_FILTERS, special_parameters
 from vllm_fasttok.chat.errors import Unsupported
 
 # Jinja spends several frames on a macro's call, and so meets the recursion limit sooner.
 _DEEPEST_CALL = 64
-_MACRO_SPECIALS = ("caller", "kwargs", "varargs")
 _CHECK_DEADLINE = "if deadline and clock() > deadline: give_up()"
 
 _COUNTED = {"index0": "{index}", "index": "({index} + 1)", "first": "({index} == 0)"}
@@ -36,8 +34,9 @@ class Statements(Output):
     def write_template(self, tree: nodes.Template) -> str:
         with self.block("def run(variables, deadline, spans):"):
             self.line("text = []")
+            self.line("depth = 0")
             self.scope.symbols.analyze_node(tree)
-            self._open(tree.body)
+            self._open()
             self._body(tree.body)
             self.line("return text")
         self.lines[1:1] = (f" {line}" for line in self._reading_of_inputs())
@@ -63,13 +62,13 @@ class Statements(Output):
         yield
         self.scope = outer
 
-    def _open(self, body: Sequence[nodes.Node]) -> None:
-        for line in self.scope.declare(self.names, body):
+    def _open(self) -> None:
+        for line in self.scope.declare(self.names):
             self.line(line)
 
     def _scoped_body(self, scope: Scope, body: Sequence[nodes.Node]) -> None:
         with self._within(scope):
-            self._open(body)
+            self._open()
             self._body(body)
 
     def _body(self, body: Sequence[nodes.Node]) -> None:
@@ -112,7 +111,7 @@ class Statements(Output):
 
     def _target(self, node: nodes.Node) -> str:
         match node:
-            case nodes.Name() if not self.scope[node.name].is_macro:
+            case nodes.Name():
                 return self.scope[node.name].code
             case nodes.Tuple():
                 return f"({''.join(f'{self._target(item)}, ' for item in node.items)})"
@@ -121,7 +120,7 @@ class Statements(Output):
                 if node.name not in self.survey.private_namespaces:
                     self.line(f"if not isinstance({owner}, Namespace): give_up()")
                 return f"{owner}[{node.attr!r}]"
-        raise Unsupported("a macro with a variable's name")
+        raise Unsupported(type(node).__name__)
 
     def _assign(self, target: nodes.Expr, value: nodes.Expr) -> None:
         place = self._target(target)
@@ -167,7 +166,7 @@ class Statements(Output):
     def _with(self, node: nodes.With) -> None:
         scope = self._inner_scope(node)
         with self._within(scope):
-            self._open(node.body)
+            self._open()
             targets = [self._target(target) for target in node.targets]
         for target, value in zip(targets, node.values, strict=True):
             self.line(f"{target} = {self.value(self.fold(value))}")
@@ -175,38 +174,55 @@ class Statements(Output):
             self._body(node.body)
 
     def _macro(self, node: nodes.Macro) -> None:
-        """A Python function, since Python binds arguments as Jinja's Macro does."""
-        if _uses_special_arguments(node):
-            raise Unsupported("caller, kwargs or varargs")
-        scope, function = self._inner_scope(node), self.scope[node.name].code
-        for argument in node.args:
-            scope.variables[argument.name] = Variable(self.names.of_parameter(argument.name))
-        parameters = [scope[argument.name] for argument in node.args]
-        optional = parameters[len(parameters) - len(node.defaults) :]
-        for parameter in optional:
-            parameter.may_be_missing = True
-        signature = "".join(
-            f", {p.code}={'MISSING' if p.may_be_missing else 'UNDEFINED'}" for p in parameters
-        )
-        outer_depth, self.call_depth = self.call_depth, "depth + 1"
-        with self.block(f"def {function}(depth{signature}):"), self._within(scope):
+        """A Python function binds arguments as Jinja's Macro does. Unless it is private, one wraps it."""
+        variable, is_private = self.scope[node.name].code, node.name in self.survey.private_macros
+        if not is_private and self.scope.parent:  # it might be called after Jinja has cleared its scope
+            raise Unsupported("an inner macro as a value")
+        scope, specials = self._inner_scope(node), special_parameters(node)
+        for name in specials:
+            scope.symbols.declare_parameter(name)
+        names = [argument.name for argument in node.args]
+        required = len(names) - len(node.defaults)
+        signature = []
+        for position, name in enumerate([*names, *specials]):
+            may_be_missing = position < len(names) and (position >= required or not is_private)
+            scope.variables[name] = Variable(self.names.of_parameter(name), may_be_missing=may_be_missing)
+            signature.append(f"{scope[name].code}={'MISSING' if may_be_missing else 'UNDEFINED'}")
+        with self.block(f"def {variable}({', '.join(signature)}):"), self._within(scope):
+            self._macro_body(node, [*[None] * required, *node.defaults])
+        if not is_private:
+            shape = f"{node.name!r}, {tuple(names)!r}, {'kwargs' in specials}, {'varargs' in specials}"
+            self.line(f"{variable} = new_macro({variable}, {shape}, False, False)")
+
+    def _macro_body(self, node: nodes.Macro, defaults: Sequence[nodes.Expr | None]) -> None:
+        may_recurse = self._may_call_macro(node)
+        if may_recurse:
+            self.line("nonlocal depth")
+            self.line("depth += 1")
             self.line(f"if depth > {_DEEPEST_CALL}: give_up()")
             self.line(_CHECK_DEADLINE)
-            self._open(node.body)
-            for parameter, default in zip(optional, node.defaults, strict=True):
-                self.line(
-                    f"if {parameter.code} is MISSING: {parameter.code} = {self.value(self.fold(default))}"
-                )
+        self._open()
+        for argument, default in zip(node.args, defaults, strict=True):
+            parameter = self.scope[argument.name]
+            if parameter.may_be_missing:
+                value = self.value(self.fold(default)) if default else "UNDEFINED"
+                self.line(f"if {parameter.code} is MISSING: {parameter.code} = {value}")
                 parameter.may_be_missing = False
-            with self.new_buffer() as text:
-                self._body(node.body)
-            self.line(f"return {text}")
-        self.call_depth = outer_depth
+        with self.new_buffer() as text:
+            self._body(node.body)
+        if may_recurse:
+            self.line("depth -= 1")
+        self.line(f"return {text}")
+
+    def _may_call_macro(self, node: nodes.Node) -> bool:
+        if self.survey.macros != self.survey.private_macros:
+            return True
+        return not self.survey.macros.isdisjoint(_names_in(node))
 
     def _generation(self, node: nodes.CallBlock) -> None:
         """transformers' {% generation %} writes its body unchanged, and notes where that is."""
-        if _uses_special_arguments(node):
-            raise Unsupported("caller, kwargs or varargs")
+        if special_parameters(node):
+            raise Unsupported("kwargs or varargs in a generation block")
         is_nested, self._is_in_generation = self._is_in_generation, True
         if is_nested or self.buffer != "text":  # stock's spans then depend on how far its output has come
             self.has_exact_spans = False
@@ -225,7 +241,7 @@ class Statements(Output):
         if used:
             scope.symbols.declare_parameter("loop")
         scope.symbols.analyze_node(node, for_branch="body")
-        opening = scope.declare(self.names, node.body)
+        opening = scope.declare(self.names)
         with self._within(scope):
             target = self._target(node.target)
         can_list = self._can_list_items(node)
@@ -272,16 +288,13 @@ class Statements(Output):
         is_lazy = node.test or (isinstance(node.iter, nodes.Filter) and node.iter.name in LAZY_FILTERS)
         if is_lazy and self.survey.has_stateful_values:
             return False
-        if not node.test:
-            return True
-        has_calls_by_name = any(isinstance(call.node, nodes.Name) for call in _all(node.test, nodes.Call))
-        names = {name.name for name in _all(node.test, nodes.Name)}
-        return not has_calls_by_name and names.isdisjoint(["loop", *self.survey.private_namespaces])
+        stateful_names = {"loop", *self.survey.macros, *self.survey.private_namespaces}
+        return not node.test or stateful_names.isdisjoint(_names_in(node.test))
 
     def _loop_filter(self, node: nodes.For, test: nodes.Node) -> str:
         function = self.names.new("passing")
         with self.block(f"def {function}(items):"), self._within(self._inner_scope(node, for_branch="test")):
-            self._open([])
+            self._open()
             target = self._target(node.target)
             with self.block(f"for {target} in items:"):
                 self.line(_CHECK_DEADLINE)
@@ -289,8 +302,8 @@ class Statements(Output):
         return function
 
 
-def _all(node: nodes.Node, kind: type[nodes._NodeBound]) -> list[nodes._NodeBound]:
-    return [node, *node.find_all(kind)] if isinstance(node, kind) else list(node.find_all(kind))
+def _names_in(node: nodes.Node) -> Iterator[str]:
+    return (name.name for name in (node, *node.find_all(nodes.Name)) if isinstance(name, nodes.Name))
 
 
 def _starts_with_field(value: nodes.Add | nodes.Concat, target: nodes.Expr) -> bool:
@@ -298,8 +311,3 @@ def _starts_with_field(value: nodes.Add | nodes.Concat, target: nodes.Expr) -> b
     return isinstance(target, nodes.NSRef) and first == nodes.Getattr(
         nodes.Name(target.name, "load"), target.attr, "load"
     )
-
-
-def _uses_special_arguments(node: nodes.Macro | nodes.CallBlock) -> bool:
-    own = {argument.name for argument in node.args} - {"caller"}
-    return bool(find_undeclared(node.body, _MACRO_SPECIALS) - own)
