@@ -88,6 +88,8 @@ def _render_usual(chat: _PlainChat, options: dict[str, Any]) -> str:
 
 def _checked(conversations: Any, options: dict[str, Any]) -> Any:
     """The conversations to render, if all that the template will see is plain, and stock could start over."""
+    if "messages" in options:  # the error about two values names the function that got them
+        raise LeftToStock("chat template: an error")
     tools, documents = options["tools"], options["documents"]
     if _MAKES_DATA_PLAIN:
         is_known = is_plain(options["add_generation_prompt"])
