@@ -31,6 +31,8 @@ BENCHMARKS = {
     "loading": Benchmark("lean_api.loading", "The time and memory of loading"),
     "tiktoken": Benchmark("lean_api.tiktoken_ranks", "from_tiktoken beside tiktoken", one_core=True),
     "transformers": Benchmark("transformers_calls.calls", "AutoTokenizer's common calls", one_core=True),
+    "templates": Benchmark("templates.templates", "Chat templates beside Jinja", one_core=True),
+    "tokenize-chats": Benchmark("templates.tokenize_chats", "The Tokenize stage on chats", one_core=True),
     "encode": Benchmark("encode_command.encode", "`vllm-fasttok encode` on a large file"),
     "gpu": Benchmark("gpu.gpu", 'device="cuda" beside the CPU'),
     "vllm-chat": Benchmark("vllm_server.chats", "The delay of a new chat over HTTP"),

@@ -15,7 +15,7 @@ BENEATH = {
     "chat": {"core"},
     "hf": {"core", "chat"},
     "corpus": {"settings", "core", "arrow", "hf"},
-    "cli": {"settings", "core", "arrow", "hf", "corpus"},
+    "cli": {"settings", "core", "arrow", "chat", "hf", "corpus"},
     "ray": {"core", "arrow", "hf", "corpus"},
     "vllm": {"settings", "core", "chat", "hf", "ray"},
 }

@@ -1,12 +1,9 @@
 """Real templates, a pair of tokenizers, and the comparison of their answers."""
 
 import copy
-import json
 import re
 from datetime import datetime
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
@@ -15,19 +12,13 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 from transformers.utils import chat_template_utils
 
-from tests.support import DATA, folder_of
+from tests.support import chat_templates
 from vllm_fasttok.hf import accelerate_in_place
 
 
 @cache
 def real_templates():
-    """By name: those of the test data, or else SmolLM2's and those that vLLM ships."""
-    if DATA:
-        return {path.stem: path.read_text("utf-8") for path in sorted((DATA / "templates").iterdir())}
-    config = json.loads((folder_of("smollm2") / "tokenizer_config.json").read_bytes())
-    vllm = find_spec("vllm")
-    paths = sorted(Path(vllm.origin).parent.glob("transformers_utils/chat_templates/*.jinja")) if vllm else []
-    return {"smollm2": config["chat_template"]} | {path.stem: path.read_text("utf-8") for path in paths}
+    return {name: path.read_text("utf-8") for name, path in chat_templates().items()}
 
 
 def new_tokenizer(kind=TokenizersBackend):

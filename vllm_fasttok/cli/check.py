@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 import tokenizers
 
 from vllm_fasttok.cli import model
+from vllm_fasttok.cli.check_template import check_templates
 from vllm_fasttok.cli.inputs import find_inputs
+from vllm_fasttok.cli.outcomes import outcome
 from vllm_fasttok.core.tokenizer import Tokenizer
 from vllm_fasttok.corpus.reading import read_texts
 
@@ -37,10 +39,11 @@ def run(options: Namespace) -> int:
     print(f"pipeline: {tokenizer.describe()}")
     if not tokenizer.is_native:
         print("native:   no, so ids and decoded text are stock's own")
-        return 0
+        return 0 if check_templates(options.model) else 1
     print("native:   yes")
 
-    equal = _report("built-in cases", [hard_cases() + _added_token_cases(stock)], tokenizer, stock)
+    equal = check_templates(options.model)
+    equal &= _report("built-in cases", [hard_cases() + _added_token_cases(stock)], tokenizer, stock)
     for source in sources:
         equal &= _report(source.name, read_texts(source, read_options), tokenizer, stock)
     return 0 if equal else 1
@@ -89,11 +92,11 @@ def compare(tokenizer: Tokenizer, stock: tokenizers.Tokenizer, texts: list[str])
         subject = f"ids {'with' if special else 'without'} special tokens"
         try:
             expected = [row.ids for row in stock.encode_batch_fast(texts, add_special_tokens=special)]
-            batched = _outcome(lambda flag: tokenizer.encode_batch(texts, flag).tolist(), special)
+            batched = outcome(lambda flag: tokenizer.encode_batch(texts, flag).tolist(), special)
         except Exception:
-            batched = expected = [_outcome(encode_on_stock, text, special) for text in texts]
+            batched = expected = [outcome(encode_on_stock, text, special) for text in texts]
         for text, ids in zip(texts, expected, strict=True):
-            if (ours := _outcome(tokenizer.encode, text, special)) != ids:
+            if (ours := outcome(tokenizer.encode, text, special)) != ids:
                 return Difference(subject, ours, ids)
         if batched != expected:
             return Difference(f"{subject}, in a batch", batched, expected)
@@ -101,22 +104,12 @@ def compare(tokenizer: Tokenizer, stock: tokenizers.Tokenizer, texts: list[str])
         if not isinstance(ids, list):  # stock failed on this text
             continue
         for skip in (False, True):
-            ours, theirs = _outcome(tokenizer.decode, ids, skip), _outcome(stock.decode, ids, skip)
+            ours, theirs = outcome(tokenizer.decode, ids, skip), outcome(stock.decode, ids, skip)
             if ours != theirs:
                 return Difference(
                     f"decoded text {'without' if skip else 'with'} special tokens", ours, theirs
                 )
     return None
-
-
-def _outcome(call: Callable[..., Any], *args: Any) -> Any:
-    """The call's result, or else its error's type and message."""
-    try:
-        return call(*args)
-    except (KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # a panic in Rust is not an Exception
-        return (type(error).__name__, str(error))
 
 
 def smallest_run(fails: Callable[[Any], Any], items: Any) -> tuple[int, int]:
