@@ -134,8 +134,8 @@ def test_csv_rows_are_pythons_wherever_blocks_end(encode, monkeypatch, seed):
 
 
 def test_a_json_array_may_be_cut_anywhere(encode, monkeypatch):
-    texts = ["é😀", 'a"]}', ""]
-    records = [{"n": [-1.5e10, None, True, float("-inf")], "text": text} for text in texts]
+    texts = ["é😀", 'a"]},{', "", "\\", '\\\\",\\"']
+    records = [{"n": [-1.5e10, None, True, float("-inf"), {}, [{}, {}]], "text": text} for text in texts]
     for block_bytes in range(1, 24):
         monkeypatch.setattr(blocks, "BLOCK_BYTES", block_bytes)
         content = json.dumps(records, ensure_ascii=block_bytes % 2 == 0)

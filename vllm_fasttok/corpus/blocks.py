@@ -15,7 +15,6 @@ from vllm_fasttok.corpus.errors import CorpusError, RowErrors
 
 BLOCK_BYTES = 2 << 20
 MAX_DOCUMENT_BYTES = 1 << 30  # the core's limit
-HAS_NUL = "not UTF-8 text: it has NUL bytes, as UTF-16 and binary files do"
 
 
 @dataclass(frozen=True)
@@ -124,4 +123,4 @@ def why_not_text(data: bytes) -> str | None:
     """The reason, if these bytes of a text file are something else."""
     if not is_utf8(data):
         return "not UTF-8"
-    return HAS_NUL if b"\0" in data else None
+    return "not UTF-8 text: it has NUL bytes, as UTF-16 and binary files do" if b"\0" in data else None

@@ -12,7 +12,7 @@ class CorpusError(ValueError):
 
 RowErrors = dict[int, Exception]
 """Why each bad row of a batch is bad, by its index. A placeholder stands in for its value, so that the other
-rows keep their indices."""
+rows keep their indices. The errors have no traceback, whose frames would keep the whole batch alive."""
 
 
 def convert_each(
@@ -24,7 +24,7 @@ def convert_each(
         try:
             results.append(convert(value))
         except Exception as error:
-            errors.setdefault(row, error)
+            errors.setdefault(row, error.with_traceback(None))
             results.append(placeholder)
     return results
 
@@ -35,18 +35,21 @@ def convert_all(
     """convert(rows), of type `kind`. If it fails, halving finds the rows at fault, which become empty."""
 
     placeholder: Any = "" if pa.types.is_string(kind) else []
-
-    def convert_range(start: int, end: int) -> list[pa.Array]:
+    parts = []
+    to_do = [(0, len(rows))]  # ranges of rows, the next one last
+    while to_do:
+        start, end = to_do.pop()
         try:
-            return [convert(rows[start:end])]
+            parts.append(convert(rows[start:end]))
         except MemoryError:
             raise
         except Exception as error:
-            if end - start <= 1:
-                errors.setdefault(start, error)
-                return [pa.array([placeholder] * (end - start), kind)]
-        middle = (start + end) // 2
-        return convert_range(start, middle) + convert_range(middle, end)
-
-    parts = convert_range(0, len(rows))
+            if end - start > 1:
+                middle = (start + end) // 2
+                to_do += [(middle, end), (start, middle)]
+            elif end - start == 1:
+                errors.setdefault(start, error.with_traceback(None))
+                parts.append(pa.array([placeholder], kind))
+            else:
+                parts.append(pa.array([], kind))
     return parts[0] if len(parts) == 1 else pa.concat_arrays(parts)

@@ -1,132 +1,100 @@
-"""A .json file: one array of objects, or else one object a line."""
+"""A .json file: one array of objects, or else one object a line.
 
-import codecs
-import json
-import re
+An array is never held whole. Each block of it is rewritten as JSONL, one element a line, and parsed as that.
+The elements end at the commas that are neither in a string nor between inner brackets.
+"""
+
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
-from typing import Any
 
-from vllm_fasttok.corpus import blocks
-from vllm_fasttok.corpus.blocks import Block, ReadOptions, Records
+import numpy as np
+
+from vllm_fasttok.corpus.blocks import Block, LineBuffer, ReadOptions
 from vllm_fasttok.corpus.content import Content
-from vllm_fasttok.corpus.errors import CorpusError, RowErrors, convert_each
+from vllm_fasttok.corpus.errors import CorpusError
 from vllm_fasttok.corpus.formats import jsonl
-from vllm_fasttok.corpus.json_records import as_object, records_of
 
-_SPACE = re.compile(r"[ \t\r\n]*")
-_LONGEST_CUT_TOKEN = 16  # "-Infinity", or a surrogate pair's two escapes
+_CASE_BIT = 0x20  # by which [ differs from {, and ] from }
 
 
 def read(content: Content, options: ReadOptions) -> Iterator[Block]:
-    """An array is read element by element, never whole."""
+    """The first character that is not whitespace decides."""
     chunks = content.chunks()
     start = []
     for chunk in chunks:
         start.append(chunk)
         if not chunk.isspace():
             break
-    is_array = start and start[-1].lstrip().startswith(b"[")
-    blocks_of = _array_blocks if is_array else jsonl.blocks_of
-    return blocks_of(chain(start, chunks), options)
+    if start and start[-1].lstrip().startswith(b"["):
+        start[-1] = start[-1].replace(b"[", b" ", 1)
+        return _array_blocks(LineBuffer(chain(start, chunks)), options)
+    return jsonl.blocks_of(chain(start, chunks), options)
 
 
-def _array_blocks(chunks: Iterator[bytes], options: ReadOptions) -> Iterator[Block]:
-    values, size, first_number = [], 0, 1
-    for value, length in _ArrayReader(chunks).elements():
-        values.append(value)
-        size += length
-        if size >= blocks.BLOCK_BYTES:
-            yield Block(partial(_parse, values, first_number, options), size)
-            values, size, first_number = [], 0, first_number + len(values)
-    if values:
-        yield Block(partial(_parse, values, first_number, options), size)
+def _array_blocks(buffer: LineBuffer, options: ReadOptions) -> Iterator[Block]:
+    """The buffer starts after the array's opening bracket."""
+    first_number, is_closed = 1, False
+    while buffer.read_more():
+        if not is_closed:
+            lines, count, is_closed = _as_lines(buffer.data)
+            buffer.take(len(lines))
+            if count:
+                numbers = range(first_number, first_number + count)
+                yield Block(partial(jsonl.parse, lines.data, numbers, options, "element"), len(lines))
+                first_number += count
+        if is_closed:
+            _take_whitespace(buffer)
+            if buffer.data:
+                raise CorpusError(f"line {buffer.line}: more follows the JSON array")
+    if not is_closed:
+        _take_whitespace(buffer)
+        raise CorpusError(
+            f"line {buffer.line}: the JSON array is cut short, or has an unmatched quote or bracket"
+        )
 
 
-def _parse(values: list[Any], first_number: int, options: ReadOptions) -> Records:
-    errors: RowErrors = {}
-    objects = convert_each(as_object, values, {}, errors)
-    return records_of(objects, options, lambda row: f"element {first_number + row}", errors)
+def _take_whitespace(buffer: LineBuffer) -> None:
+    buffer.take(len(buffer.data) - len(buffer.data.lstrip()))
 
 
-class _ArrayReader:
-    """Holds a window of the file's text, which grows until an element fits."""
+def _as_lines(data: bytes) -> tuple[np.ndarray, int, bool]:
+    """The whole elements that `data` starts with, as JSONL of the same length; their count; and whether the
+    array ends with them."""
+    values = np.frombuffer(data, np.uint8)
+    # One search for all that matters, as searching the whole block costs more than all the rest.
+    folded = values | _CASE_BIT
+    matters = (folded == ord("{")) | (folded == ord("}"))
+    for character in b'",\\\n':
+        matters |= values == character
+    places = np.flatnonzero(matters)
+    characters = values[places]
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._pieces = codecs.iterdecode(chunks, "utf-8", "surrogateescape")
-        self._decode = json.JSONDecoder().raw_decode
-        self._text = ""
-        self._position = 0
-        self._first_line = 1  # of the window
+    is_outside_strings = ~np.logical_xor.accumulate(_is_unescaped_quote(places, characters))
+    opens = places[is_outside_strings & (characters | _CASE_BIT == ord("{"))]
+    closes = places[is_outside_strings & (characters | _CASE_BIT == ord("}"))]
+    commas = places[is_outside_strings & (characters == ord(","))]
+    ends = commas[np.searchsorted(opens, commas) == np.searchsorted(closes, commas)]
+    unmatched = closes[np.searchsorted(opens, closes) <= np.arange(len(closes))]
+    if len(unmatched):
+        ends = np.append(ends[ends < unmatched[0]], unmatched[0])
 
-    def elements(self) -> Iterator[tuple[Any, int]]:
-        """Each element, and its length in characters."""
-        self._take("[")
-        if self._peek() == "]":
-            self._take("]")
-        else:
-            yield self._element()
-            while self._take(",]") == ",":
-                yield self._element()
-        if self._peek():
-            raise self._error("more follows the array", self._position)
+    lines = values[: ends[-1] + 1 if len(ends) else 0].copy()
+    # Like LF, CR is whitespace between values, and a fault within a string.
+    lines[places[(characters == ord("\n")) & (places < len(lines))]] = ord("\r")
+    lines[ends] = ord("\n")
+    return lines, len(ends), len(unmatched) > 0
 
-    def _peek(self) -> str:
-        """The next character that is not whitespace, or "" at the end."""
-        while True:
-            self._position = _SPACE.match(self._text, self._position).end()  # type: ignore[union-attr]
-            if self._position < len(self._text) or not self._read_more():
-                return self._text[self._position : self._position + 1]
 
-    def _take(self, allowed: str) -> str:
-        character = self._peek()
-        if not character or character not in allowed:
-            raise self._error(f"expected {' or '.join(map(repr, allowed))}", self._position)
-        self._position += 1
-        return character
+def _is_unescaped_quote(places: np.ndarray, characters: np.ndarray) -> np.ndarray:
+    """For each of these characters, which include every backslash.
 
-    def _element(self) -> tuple[Any, int]:
-        self._peek()
-        while True:
-            try:
-                value, end = self._decode(self._text, self._position)
-            except RecursionError:
-                raise self._error("nested too deeply", self._position) from None
-            except json.JSONDecodeError as error:
-                may_be_cut = error.msg.startswith("Unterminated") or self._is_near_end(error.pos)
-                if not (may_be_cut and self._read_more()):
-                    raise self._error(error.msg, error.pos) from None
-                continue
-            except ValueError as error:  # an integer of thousands of digits
-                raise self._error(str(error), self._position) from None
-            if not (self._is_near_end(end) and self._read_more()):  # a number may go on
-                length = end - self._position
-                self._position = end
-                return value, length
-
-    def _is_near_end(self, position: int) -> bool:
-        return position >= len(self._text) - _LONGEST_CUT_TOKEN
-
-    def _read_more(self) -> bool:
-        """At least double what is left to parse, so that time stays linear. False at the file's end."""
-        rest = self._text[self._position :]
-        if len(rest) > blocks.MAX_DOCUMENT_BYTES:
-            raise self._error("a document is larger than 1 GiB", self._position)
-        pieces, added = [rest], 0
-        for piece in self._pieces:
-            pieces.append(piece)
-            added += len(piece)
-            if added > len(rest):
-                break
-        if added:
-            self._first_line += self._text.count("\n", 0, self._position)
-            self._text = "".join(pieces)
-            self._position = 0
-        return added > 0
-
-    def _error(self, reason: str, position: int) -> CorpusError:
-        line = self._first_line + self._text.count("\n", 0, position)
-        if "\0" in self._text[position : position + 2]:
-            reason = blocks.HAS_NUL
-        return CorpusError(f"line {line}: not one JSON array ({reason})")
+    In a run of backslashes, the first, the third and so on each escape the next character.
+    """
+    backslashes = places[characters == ord("\\")]
+    starts_run = np.diff(backslashes, prepend=-2) > 1
+    run_starts = np.maximum.accumulate(np.where(starts_run, backslashes, 0))
+    escapes = backslashes[(backslashes - run_starts) % 2 == 0]
+    is_quote = characters == ord('"')
+    is_quote[is_quote] = ~np.isin(places[is_quote] - 1, escapes, assume_unique=True)
+    return is_quote

@@ -34,15 +34,16 @@ def blocks_of(chunks: Iterator[bytes], options: ReadOptions) -> Iterator[Block]:
             buffer.data += b"\n"
         data, lines = buffer.take(buffer.data.rfind(b"\n") + 1)
         if data:
-            yield Block(partial(_parse, data, lines, options), len(data))
+            yield Block(partial(parse, data, lines, options, "line"), len(data))
 
 
-def _parse(data: memoryview, lines: range, options: ReadOptions) -> Records:
+def parse(data: memoryview, lines: range, options: ReadOptions, unit: str) -> Records:
+    """The records of these lines, which messages call by `unit` and their numbers."""
     # Arrow is the quicker, but does not say which line it refuses, and refuses some that Python writes (NaN).
-    return _parse_with_arrow(data, lines, options) or _parse_with_python(data, lines, options)
+    return _parse_with_arrow(data, lines, options, unit) or _parse_with_python(data, lines, options, unit)
 
 
-def _parse_with_arrow(data: memoryview, lines: range, options: ReadOptions) -> Records | None:
+def _parse_with_arrow(data: memoryview, lines: range, options: ReadOptions, unit: str) -> Records | None:
     if options.chats or options.whole_records:
         return None
     if not _OPENS_OBJECT.match(data):  # older Arrows crash on a block that opens with null
@@ -63,7 +64,7 @@ def _parse_with_arrow(data: memoryview, lines: range, options: ReadOptions) -> R
     numbers = lines if len(table) == len(lines) else [*_filled_lines(data, lines)]
     if column_at(table, options.document_column).null_count or len(table) != len(numbers):
         return None
-    records = table_records.records_of(table, options, lambda row: f"line {numbers[row]}")
+    records = table_records.records_of(table, options, lambda row: f"{unit} {numbers[row]}")
     records.not_utf8 = "not UTF-8"
     return records
 
@@ -100,12 +101,12 @@ def _struct_of(fields: dict[str, Any]) -> pa.StructType:
     )
 
 
-def _parse_with_python(data: memoryview, lines: range, options: ReadOptions) -> Records:
+def _parse_with_python(data: memoryview, lines: range, options: ReadOptions, unit: str) -> Records:
     filled = _filled_lines(data, lines)
     numbers = [*filled]
     errors: RowErrors = {}
     objects = convert_each(_object_of, filled.values(), {}, errors)
-    records = records_of(objects, options, lambda row: f"line {numbers[row]}", errors)
+    records = records_of(objects, options, lambda row: f"{unit} {numbers[row]}", errors)
     for row in errors:
         if reason := why_not_text(filled[numbers[row]]):
             errors[row] = ValueError(reason)

@@ -21,7 +21,6 @@ def read(content: Content, options: ReadOptions) -> Iterator[Block]:
             continue
         if not separator and b"\n" not in buffer.data:  # then any CR ends a line, as old Macs save
             buffer.data = buffer.data.replace(b"\r", b"\n")
-        may_have_nul = b"\0" in buffer.data
         pieces = _split(buffer.data, separator)
         size = len(buffer.data)
         if not buffer.is_last:  # the last piece may go on
@@ -29,7 +28,7 @@ def read(content: Content, options: ReadOptions) -> Iterator[Block]:
             pieces = pieces[:-1]
         _, lines = buffer.take(size)
         if size:
-            yield Block(partial(_parse, pieces, separator, lines.start, may_have_nul), size)
+            yield Block(partial(_parse, pieces, separator, lines.start), size)
 
 
 def _with_plain_newlines(data: bytes, separator: bytes) -> bytes:
@@ -47,7 +46,7 @@ def _split(data: bytes, separator: bytes) -> pa.LargeBinaryArray:
     return pc.split_pattern(whole, separator).values if separator else whole
 
 
-def _parse(pieces: pa.LargeBinaryArray, separator: bytes, first_line: int, may_have_nul: bool) -> Records:
+def _parse(pieces: pa.LargeBinaryArray, separator: bytes, first_line: int) -> Records:
     texts = pieces.view(pa.large_string())
     is_blank = arrow.is_blank(texts)
     is_document = pc.invert(is_blank)
@@ -66,7 +65,8 @@ def _parse(pieces: pa.LargeBinaryArray, separator: bytes, first_line: int, may_h
         return f"line {first_lines()[row] + first_bad}"
 
     records = Records(texts, place)
-    if may_have_nul:
+    data, _ = arrow.utf8_of(texts)
+    if data.min(initial=1) == 0:  # far quicker than the search by row
         for row in pc.indices_nonzero(pc.match_substring(texts, "\0")).to_pylist():
             records.errors[row] = ValueError(why_not_text(texts[row].as_buffer().to_pybytes()))
     return records
