@@ -1,5 +1,6 @@
 """Chat templates: apply_chat_template beside stock's, and the Tokenize stage on chats."""
 
+import gc
 import json
 import statistics
 import time
@@ -110,11 +111,9 @@ def tokenize_chats(parser: ArgumentParser) -> None:
         stage = Tokenize(str(model_folder(name)))
         rows = [row for row in all_rows if is_accepted(stock, row)]
         warm = len(rows) // 4
-        time_batch(stock, stage, rows[:warm])
-        starts = range(warm, len(rows), BATCH_ROWS)
-        times = [time_batch(stock, stage, rows[start : start + BATCH_ROWS]) for start in starts]
-        theirs, ours = (sum(column) / (len(rows) - warm) * 1e6 for column in zip(*times, strict=True))
-        print_row(name, len(rows) - warm, f"{theirs:.0f}", f"{ours:.1f}", f"{theirs / ours:.1f}")
+        time_rows(stock, stage, rows[:warm])
+        theirs, ours = time_rows(stock, stage, rows[warm:])
+        print_row(name, len(rows) - warm, f"{theirs * 1e6:.0f}", f"{ours * 1e6:.1f}", f"{theirs / ours:.1f}")
 
 
 def apply(tokenizer: Any, row: Json, **options: Any) -> Any:
@@ -131,13 +130,16 @@ def is_accepted(tokenizer: Any, row: Json) -> bool:
     return True
 
 
-def time_batch(stock: Any, stage: Any, rows: list[Json]) -> tuple[float, float]:
+def time_rows(stock: Any, stage: Any, rows: list[Json]) -> tuple[float, float]:
+    """Stock's seconds a row, and the stage's."""
     as_text = partial(json.dumps, ensure_ascii=False)
     tools = [None if row.get("tools") is None else as_text(row["tools"]) for row in rows]
-    batch = pa.table(
-        {"messages": [as_text(row["messages"]) for row in rows], "tools": pa.array(tools, pa.string())}
+    table = pa.table(
+        {"messages": [as_text(row["messages"]) for row in rows], "tools": pa.array(tools, "string")}
     )
+    batches = [table.slice(start, BATCH_ROWS) for start in range(0, len(rows), BATCH_ROWS)]
+    gc.collect()  # a full collection is due after loading, and would fall on one side or the other
+    our_time, results = cpu_seconds(lambda: [stage(batch) for batch in batches])
     stock_time, expected = cpu_seconds(lambda: [apply(stock, row, return_dict=False) for row in rows])
-    our_time, result = cpu_seconds(lambda: stage(batch))
-    assert result["tokenized_prompt"].to_pylist() == expected
-    return stock_time, our_time
+    assert pa.concat_tables(results)["tokenized_prompt"].to_pylist() == expected
+    return stock_time / len(rows), our_time / len(rows)

@@ -96,7 +96,8 @@ def test_data_that_is_not_plain(value):
 
 
 @pytest.mark.parametrize(
-    "options", [{"messages": []}, {"tools": [1]}, {"documents": [1]}, {"conversation": [1]}]
+    "options",
+    [{"messages": []}, {"conversations": []}, {"tools": [1]}, {"documents": [1]}, {"conversation": [1]}],
 )
 def test_bad_arguments_get_stocks_error(options):
     assert isinstance(compare(TEMPLATE, **{"conversation": CHAT} | options).outcome, Raised)

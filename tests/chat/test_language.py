@@ -79,6 +79,10 @@ UNKNOWN = [
     "{% include 'secret' %}",
     "{% set ﬁ = 1 %}{{ fi }}",
     "{{ self }}",
+    "{% macro f(self) %}{% endmacro %}{{ f(self=1) }}",
+    NS
+    + "{% for a in [1] %}{% for m in messages if a %}{% set ns.n = loop %}{% break %}{% endfor %}{% endfor %}"
+    "{% for b in [0] %}{% set a = b %}{{ ns.n|list }}{% endfor %}",
     "{{ given|default(1e999) }}",
     "{% break %}",
     "{{ given|secret }}",

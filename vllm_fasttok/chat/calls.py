@@ -5,8 +5,8 @@ about the call's arguments stays that of the installed version, and transformers
 """
 
 from collections.abc import Callable
-from functools import update_wrapper
-from types import FunctionType
+from functools import update_wrapper, wraps
+from types import FunctionType, MethodType
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase, tokenization_utils_base
@@ -39,13 +39,14 @@ def with_compiled_templates(count_fallback: Callable[[str], None]) -> Callable[.
         _render_with_assistant_indices=_render_with_spans,
     )
 
+    @wraps(stock_render)  # the error for a repeated keyword names it
     def render(conversations: Any, **options: Any) -> Any:
         try:
             is_patched = tokenization_utils_base.render_jinja_template is not stock_render
             if is_patched or stock._compile_jinja_template is not stock_compile:
                 raise LeftToStock("chat template: transformers is patched")
             if _is_usual(conversations, options):
-                return [_render_usual(conversations[0], options)], []
+                return _render_usual(conversations, options), []
             return quick_render(_checked(conversations, options), **options)
         except LeftToStock as reason:
             refuse_if_timed()
@@ -65,11 +66,10 @@ def _with_globals(function: Any, **replacements: Any) -> Callable[..., Any]:
 
 
 def _is_usual(conversations: list[Any], options: dict[str, Any]) -> bool:
-    """One plain chat, with options for which render_jinja_template has nothing to refuse or convert."""
+    """Plain chats, with options for which render_jinja_template has nothing to refuse or convert."""
     tools = options["tools"]
     return (
-        len(conversations) == 1
-        and type(conversations[0]) is _PlainChat
+        {*map(type, conversations)} == {_PlainChat}
         and not (options["return_assistant_tokens_mask"] or options["continue_final_message"])
         and options["documents"] is None
         and (tools is None or (type(tools) is list and {*map(type, tools)} <= {dict}))
@@ -78,12 +78,15 @@ def _is_usual(conversations: list[Any], options: dict[str, Any]) -> bool:
     )
 
 
-def _render_usual(chat: _PlainChat, options: dict[str, Any]) -> str:
+def _render_usual(chats: list[_PlainChat], options: dict[str, Any]) -> list[str]:
     """Going round render_jinja_template saves a third of the time of a short chat."""
     variables = options.copy()
     del variables["return_assistant_tokens_mask"], variables["continue_final_message"]
-    variables["messages"] = _with_reasoning_aliases(chat)
-    return _compiled(variables.pop("chat_template")).text(variables)
+    template, texts = _compiled(variables.pop("chat_template")), []
+    for chat in chats:
+        variables["messages"] = _with_reasoning_aliases(chat)
+        texts.append(template.text(variables))
+    return texts
 
 
 def _checked(conversations: Any, options: dict[str, Any]) -> Any:
@@ -96,13 +99,18 @@ def _checked(conversations: Any, options: dict[str, Any]) -> Any:
         for sequence in (tools, documents, *conversations):
             is_known = is_known and type(sequence) in _REREADABLE
     else:
-        schemas = [tool for tool in tools if not callable(tool)] if type(tools) is list else tools
+        schemas = [tool for tool in tools if not _is_function(tool)] if type(tools) is list else tools
         is_known = is_plain(conversations) and is_plain(options | {"tools": schemas})
     if not is_known:
         raise LeftToStock("chat template: data that is not plain")
     if _MAKES_DATA_PLAIN and options["continue_final_message"]:  # transformers then edits the last message
         return [chat and [*chat[:-1], stock._plain_template_data(chat[-1])] for chat in conversations]
     return conversations
+
+
+def _is_function(tool: Any) -> bool:
+    """transformers makes a plain schema of it."""
+    return isinstance(tool, FunctionType | MethodType)
 
 
 def _compiled(source: Any) -> Template:

@@ -27,6 +27,7 @@ DICT_ATTRIBUTES = frozenset(dir(dict))
 _ATTRIBUTES = {kind: frozenset(dir(kind)) for kind in (str, list, tuple, int, float, bool, type(None))}
 _LARGEST_QUICK_PRODUCT = 1 << 16
 _WIDEST_INDENT = 64
+_JINJAS_KEYWORDS = ("_block_vars", "_loop_vars", "self")
 
 JsonStyle = tuple[bool, str | None, str, str, bool]
 
@@ -122,12 +123,7 @@ def give_up() -> NoReturn:
 
 def is_ordinary_keyword(name: Any) -> bool:
     """Jinja's calls have keywords of their own, and its code lets Python normalise those outside ASCII."""
-    return (
-        type(name) is str
-        and name.isascii()
-        and "__" not in name
-        and name not in ("_loop_vars", "_block_vars")
-    )
+    return type(name) is str and name.isascii() and "__" not in name and name not in _JINJAS_KEYWORDS
 
 
 def keywords(mapping: Any) -> Any:

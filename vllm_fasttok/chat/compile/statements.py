@@ -8,7 +8,7 @@ from jinja2 import nodes
 from vllm_fasttok.chat.compile.expressions import Code, as_str
 from vllm_fasttok.chat.compile.output import Output, terms_of
 from vllm_fasttok.chat.compile.scopes import Scope, Variable
-from vllm_fasttok.chat.compile.survey import LAZY_FILTERS, special_parameters
+from vllm_fasttok.chat.compile.survey import LAZY_FILTERS, WHOLE_LOOP, special_parameters
 from vllm_fasttok.chat.errors import Unsupported
 
 # Jinja spends several frames on a macro's call, and so meets the recursion limit sooner.
@@ -237,6 +237,8 @@ class Statements(Output):
         if node.recursive:
             raise Unsupported("a recursive loop")
         used = self.survey.loop_attributes[id(node)]
+        if WHOLE_LOOP in used and node.test and self.scope.parent:  # it might outlive the names in its test
+            raise Unsupported("an inner filtered loop as a value")
         scope = Scope(self.scope)
         if used:
             scope.symbols.declare_parameter("loop")
