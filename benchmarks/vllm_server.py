@@ -1,15 +1,21 @@
-"""Real vLLM servers, on stock and in fasttok mode. Run these in .venv-render, but rerank in .venv-engine."""
+"""Real vLLM servers, on stock and in fasttok mode. Run these in .venv-render, but rerank and engine in
+.venv-engine."""
 
 import json
 import os
 import random
 import statistics
+import tempfile
 import time
 from argparse import ArgumentParser
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
+from pathlib import Path
 
+from benchmarks.common import corpus_path
+from benchmarks.race_chats import Chats
+from benchmarks.race_serving import TOOL_PARSERS, make_model
 from tests.support import available, chat_templates, folder_of
 from tests.vllm.servers import (
     CHAT_MODEL,
@@ -26,6 +32,7 @@ from tests.vllm.workloads import agent_chat, chat, prose
 WARM_UP, ROUNDS = 2, 21
 PATH = "/v1/chat/completions/render"
 RERANK_ROUNDS = 5
+TINY_MODEL = {"hidden_size": 64, "num_attention_heads": 1, "num_key_value_heads": 1, "num_hidden_layers": 1}
 SMALL = json.dumps({"messages": [{"role": "user", "content": "Hello"}]}).encode()
 
 
@@ -74,8 +81,8 @@ def chats(parser: ArgumentParser) -> None:
     compare_chats(agent_template_flags(), {"agent chat": agent_chat})
 
 
-def measure_agents(server: Server, clients: int, seconds: float) -> str:
-    histories = [json.dumps(agent_chat(client)) for client in range(clients)]
+def measure_agents(server: Server, clients: int, seconds: float, steps: int) -> str:
+    histories = [json.dumps(agent_chat(client, steps)) for client in range(clients)]
     for history in histories:
         server.send(PATH, history.encode())
     start, cpu = time.perf_counter(), server.cpu_seconds()
@@ -105,7 +112,7 @@ def measure_agents(server: Server, clients: int, seconds: float) -> str:
 
 
 def agents(parser: ArgumentParser) -> None:
-    """Send concurrent agent chats (301 messages, 20 tools) to stock, fasttok mode and the serving pool.
+    """Send concurrent agent chats, with 20 tools, to stock, fasttok mode and the serving pool.
 
     Reports chats a second, the API process's CPU time for each, and the delay of small requests beside them.
     The clients run on the same machine, so the pool can only win where it has cores of its own.
@@ -113,6 +120,8 @@ def agents(parser: ArgumentParser) -> None:
     parser.add_argument("--actors", type=int, default=2)
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--seconds", type=float, default=12)
+    parser.add_argument("--steps", type=int, default=333, help="of three messages each")
+    parser.add_argument("--other", metavar="FOLDER", help="a built checkout to time too, such as a release")
     options = parser.parse_args()
     command = front_end(*agent_template_flags())
     servers = {
@@ -120,10 +129,50 @@ def agents(parser: ArgumentParser) -> None:
         "fasttok": Server(command, "fasttok"),
         "with the pool": Server(command, "fasttok", FASTTOK_RAY_ACTORS=str(options.actors)),
     }
+    if options.other:
+        servers["other"] = Server(command, "fasttok", PYTHONPATH=options.other)
     with running(*servers.values()):
         servers["with the pool"].wait_for(f"{options.actors} of {options.actors} Ray actors are ready")
         for name, server in servers.items():
-            print(f"{name:14}", measure_agents(server, options.clients, options.seconds), flush=True)
+            print(
+                f"{name:14}",
+                measure_agents(server, options.clients, options.seconds, options.steps),
+                flush=True,
+            )
+
+
+def engine_chats(parser: ArgumentParser) -> None:
+    """The API process's CPU time for a growing agent chat, through the generating endpoints of a real engine.
+
+    Run it in .venv-engine. The model is tiny, with random weights, so that a CPU can read 60K tokens.
+    """
+    parser.add_argument("-m", "--model", default="qwen3" if available("qwen3") else "smollm2")
+    parser.add_argument("--other", metavar="FOLDER", help="a built checkout to time too, such as a release")
+    options = parser.parse_args()
+    chats_of = Chats(corpus_path("english"), corpus_path("code"))
+    with tempfile.TemporaryDirectory() as scratch:
+        make_model(options.model, folder := Path(scratch, "model"))
+        config = json.loads((folder / "config.json").read_text()) | TINY_MODEL
+        (folder / "config.json").write_text(json.dumps(config))
+        command = engine(str(folder), "--load-format", "dummy", "--served-model-name", "m")
+        command += ["--max-model-len", "90000", "--enable-auto-tool-choice"]
+        command += ["--tool-call-parser", TOOL_PARSERS[options.model]]
+        apart = {"VLLM_ENABLE_V1_MULTIPROCESSING": "1"}
+        servers = {"stock": Server(command, "auto", **apart), "fasttok": Server(command, "fasttok", **apart)}
+        if options.other:
+            servers["other"] = Server(command, "fasttok", PYTHONPATH=options.other, **apart)
+        with running(*servers.values()):
+            cpu = defaultdict(list)
+            for request in chats_of.requests("growing"):
+                body = json.dumps(request | {"model": "m", "max_tokens": 1, "temperature": 0}).encode()
+                replies = []
+                for mode, server in servers.items():
+                    start = server.cpu_seconds()
+                    reply = json.loads(server.send("/v1/chat/completions", body))
+                    cpu[mode].append(server.cpu_seconds() - start)
+                    replies.append((reply["choices"], reply["usage"]))
+                assert all(each == replies[0] for each in replies)
+    print(f"{reply['usage']['prompt_tokens']} tokens, API CPU  {medians(cpu)}")
 
 
 def logprobs(parser: ArgumentParser) -> None:

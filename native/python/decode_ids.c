@@ -32,8 +32,7 @@ FT_INLINE Py_ssize_t small_value(PyObject *object) {
 #endif
 }
 
-// Runs no Python code, so the list cannot change meanwhile.
-static bool read_small_ints(PyObject *const *items, size_t count, uint32_t *out) {
+bool glue_read_small_ints(PyObject *const *items, size_t count, uint32_t *out) {
     for (size_t i = 0; i < count; i++) {
         __builtin_prefetch(items[FT_MIN(i + PREFETCH_DISTANCE, count - 1)]);
         Py_ssize_t value = small_value(items[i]);
@@ -41,17 +40,6 @@ static bool read_small_ints(PyObject *const *items, size_t count, uint32_t *out)
         out[i] = value;
     }
     return true;
-}
-
-PyObject *glue_pack_ids(PyObject *Py_UNUSED(module), PyObject *list) {
-    if (!PyList_Check(list)) return refuse_type(list, "list");
-    id_list ids = {0};
-    uint32_t *out = extend(&ids, PyList_GET_SIZE(list));
-    if (!out) return NULL;
-    if (read_small_ints(PySequence_Fast_ITEMS(list), ids.count, out))
-        return glue_adopt(&ids.buffer, ids.count * sizeof *out);
-    ft_buffer_free(&ids.buffer);
-    Py_RETURN_NONE;
 }
 
 static int read_any_ints(PyObject *tuple, id_list *ids) {
@@ -116,7 +104,7 @@ static int try_array(PyObject *object, id_list *ids) {
 static int try_list(PyObject *object, id_list *ids) {
     size_t count = PySequence_Fast_GET_SIZE(object);
     uint32_t *out = extend(ids, count);
-    return out ? read_small_ints(PySequence_Fast_ITEMS(object), count, out) : -1;
+    return out ? glue_read_small_ints(PySequence_Fast_ITEMS(object), count, out) : -1;
 }
 
 PyObject *glue_snapshot(PyObject *sequence) {

@@ -17,5 +17,5 @@ PyObject *glue_snapshot(PyObject *sequence);
 // The value of a bool or a numpy bool, or -1 with an exception set.
 int glue_read_flag(PyObject *object);
 
-// A function of the module: a list of exact ints of one digit as a buffer of uint32_t, or else None.
-PyObject *glue_pack_ids(PyObject *module, PyObject *list);
+// False unless all are exact ints of one digit. Runs no Python code, so a list cannot change meanwhile.
+bool glue_read_small_ints(PyObject *const *items, size_t count, uint32_t *out);

@@ -1,5 +1,5 @@
-#include "decode_ids.h"
 #include "encode_input.h"
+#include "id_lists.h"
 #include "parallelism.h"
 
 static PyObject *declined;
@@ -39,6 +39,7 @@ static PyMethodDef functions[] = {
     {"read_slices", glue_read_slices, METH_VARARGS, "The same for UTF-8 data and its int64 offsets."},
     {"pack_ids", glue_pack_ids, METH_O,
      "A list of small exact ints as uint32_t, or None for any other list."},
+    {"ids_as_json", glue_ids_as_json, METH_O, "The same as the bytes of a JSON array."},
     {"write_json", (PyCFunction)(void (*)(void))glue_write_json, METH_FASTCALL,
      "What json.dumps gives for a value in a style, or None where only json can tell."},
     {"is_plain", glue_is_plain, METH_O, "Whether a value is built of exact JSON types and tuples."},

@@ -150,6 +150,18 @@ def test_a_growing_chat_costs_its_new_text_past_a_window(engine, work, options):
     assert work(text, options)["reused_bytes"] > 600_000
 
 
+@pytest.mark.parametrize(("load", "least_share"), [(0.8, 0.95), (1.3, 0.3), (1.8, 0.1)])
+def test_reuse_falls_gently_as_chats_that_take_turns_outgrow_the_store(engine, work, load, least_share):
+    size = 10 * TURN + 4 * len(engine.encode(chat(*range(10)), PRIVATE))
+    chats = [chat(*range(10 * first, 10 * first + 10)) for first in range(round(40 * load))]
+    with cache_budget(2 * 48 * size):  # half is the store's, and its index and headers take a sixth of that
+        shares = [
+            sum(work(text, REUSE)["reused_bytes"] for text in chats) / len(chats) / (10 * TURN)
+            for _ in range(12)
+        ]
+    assert sum(shares[6:]) / 6 > least_share
+
+
 def test_a_chat_in_use_outlives_the_ring(work):
     text = chat(*range(10))
     with cache_budget(400 << 10):

@@ -61,6 +61,7 @@ def test_random_requests(servers):
         table.CONVERSION_VALIDATION,
         table.MESSAGE_PARSING,
         table.MESSAGES_TO_IDS,
+        table.TOOL_DUMPS,
         table.RENDERED_IDS,
         table.JSON_IDS,
     ):

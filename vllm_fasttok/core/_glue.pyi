@@ -57,6 +57,9 @@ def read_slices(data: Any, offsets: Any, /) -> Memory:
 def pack_ids(ids: list[Any], /) -> Any:
     """A Memory of uint32 for a list of exact ints from 0 to about 2**30, or None for any other list."""
 
+def ids_as_json(ids: object, /) -> bytes | None:
+    """The same as a JSON array with no spaces."""
+
 # For chat templates.
 def write_json(value: object, style: tuple[bool, str | None, str, str, bool] | None, /) -> str | None: ...
 def is_plain(value: object, /) -> bool: ...

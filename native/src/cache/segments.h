@@ -21,4 +21,8 @@ size_t ft_segments_budget(void);
 uint64_t ft_segments_find(const ft_segment_key *key, ft_buffer *ids, size_t *count);
 
 // Returns the entry's serial number, or 0 if it is too large for the budget or memory has run out.
-uint64_t ft_segments_store(const ft_segment_key *key, const uint32_t *ids, size_t count);
+uint64_t ft_segments_store(const ft_segment_key *key, const uint32_t *ids, size_t count, unsigned lives);
+
+// How long new entries last if nothing hits them. All of one text get the same, as each needs those before
+// it.
+unsigned ft_segments_draw_lives(void);

@@ -96,11 +96,13 @@ void ft_chain_store(const ft_chain *chain, const uint32_t *ids, size_t kept) {
     assert(chain->located_count == chain->new_count);
     const new_segment *list = chain->scratch->new_segments.data;
     uint64_t previous = chain->last_found;
+    unsigned lives = ft_segments_draw_lives();
     for (size_t i = 0; i < chain->new_count && list[i].end_id <= kept; i++) {
         const new_segment *segment = list + i;
         ft_segment_key key = {previous, recorded(chain, segment->gap_start, segment->text_start),
                               recorded(chain, segment->text_start, segment->text_end), segment->starts_text};
-        previous = ft_segments_store(&key, ids + segment->first_id, segment->end_id - segment->first_id);
+        previous =
+            ft_segments_store(&key, ids + segment->first_id, segment->end_id - segment->first_id, lives);
         if (!previous) return;
     }
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeGuard
 
 import msgspec
 import numpy as np
@@ -14,9 +14,14 @@ from vllm_fasttok.vllm.patches.uses import uses
 _SHORTEST = 128  # below this, stock is as quick
 
 
+def is_long_list(ids: object) -> TypeGuard[list[Any]]:
+    """Whether a shortcut could pay."""
+    return type(ids) is list and len(ids) >= _SHORTEST
+
+
 def as_array(ids: object) -> NDArray[np.int32] | None:
     """A long list of exact ints from 0 to about 2**30, as an array. None for anything else."""
-    packed = pack_ids(ids) if type(ids) is list and len(ids) >= _SHORTEST else None
+    packed = pack_ids(ids) if is_long_list(ids) else None
     return None if packed is None else np.frombuffer(packed, np.int32)
 
 

@@ -1,19 +1,25 @@
-"""Replies that carry a prompt's ids: pydantic checks and copies each id, and json writes each through Python.
+"""Replies that carry a prompt's ids, which pydantic would check and copy, and a JSON library write, one by
+one.
 
-Ids that `as_array` takes are valid, and are their own JSON. So vLLM builds and writes the rest of the reply,
-and they are put in afterwards.
+Exact ints that are not negative are valid ids, and have one form in JSON. So vLLM builds and writes the reply
+with a stand-in, and they are put in afterwards.
 """
 
+import secrets
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain
 from typing import Any
 
-import msgspec
+from pydantic import BaseModel
+from starlette.responses import Response
 
-from vllm_fasttok.vllm.patches.id_passes import as_array
+from vllm_fasttok.core._glue import ids_as_json
+from vllm_fasttok.vllm.patches.id_passes import as_array, is_long_list
 from vllm_fasttok.vllm.patches.uses import uses
 
 _ID_FIELDS = ("token_ids", "tokens", "prompt_token_ids")
+_STAND_IN = secrets.token_hex(16)  # it never leaves the process, so no request can hold it
 
 
 def in_rendered_requests(model: Any) -> dict[str, Any]:
@@ -33,34 +39,54 @@ def in_rendered_requests(model: Any) -> dict[str, Any]:
     @wraps(stock_dump)
     def model_dump(request: Any, **options: Any) -> Any:
         ids = request.token_ids
-        if options or as_array(ids) is None:
+        if options or not is_long_list(ids):
             return stock_dump(request, **options)
         return {**stock_dump(request.model_copy(update={"token_ids": ids[:1]})), "token_ids": ids}
 
     return {"__init__": init, "model_dump": model_dump}
 
 
-def writing_natively(stock: Callable[[Any, Any], bytes]) -> Callable[[Any, Any], bytes]:
+def in_json_responses(stock: Callable[[Any, Any], bytes]) -> Callable[[Any, Any], bytes]:
     """For Starlette's JSONResponse.render, which writes no spaces."""
 
     @wraps(stock)
     def render(response: Any, content: Any) -> bytes:
-        if type(content) is list and content and all(map(_field_with_ids, content)):
-            return b"[%b]" % b",".join(render(response, item) for item in content)
-        if (field := _field_with_ids(content)) is None:
-            return stock(response, content)
-        members = list(content.items())
-        position = list(content).index(field)
-        before = stock(response, dict(members[:position]))[1:-1]
-        after = stock(response, dict(members[position + 1 :]))[1:-1]
-        ids = b'"%b":%b' % (field.encode(), msgspec.json.encode(content[field]))
-        uses["json-ids"] += 1
-        return b"{%b}" % b",".join(filter(None, (before, ids, after)))
+        arrays: list[bytes] = []
+        return _put_in(stock(response, _take_out(content, arrays)), arrays)
 
     return render
 
 
-def _field_with_ids(content: Any) -> str | None:
-    if type(content) is not dict:
-        return None
-    return next((field for field in _ID_FIELDS if as_array(content.get(field)) is not None), None)
+def in_created_responses(stock: Callable[..., Response]) -> Callable[..., Response]:
+    """For vLLM's create_json_response, which writes a dict as it writes the model that gave it."""
+
+    @wraps(stock)
+    def create_json_response(result: Any, **options: Any) -> Response:
+        if not (isinstance(result, BaseModel) and is_long_list(getattr(result, "token_ids", None))):
+            return stock(result, **options)
+        arrays: list[bytes] = []
+        response = stock(_take_out(result.model_dump(), arrays), **options)
+        return Response(
+            _put_in(bytes(response.body), arrays), response.status_code, media_type=response.media_type
+        )
+
+    return create_json_response
+
+
+def _take_out(content: Any, arrays: list[bytes]) -> Any:
+    """The content with a stand-in for each long list of ids, whose JSON is added to `arrays`."""
+    if type(content) is list:
+        return [_take_out(item, arrays) if type(item) is dict else item for item in content]
+    for field in _ID_FIELDS if type(content) is dict else ():
+        if is_long_list(ids := content.get(field)) and (array := ids_as_json(ids)):
+            arrays.append(array)
+            return {**content, field: _STAND_IN}
+    return content
+
+
+def _put_in(body: bytes, arrays: list[bytes]) -> bytes:
+    if not arrays:
+        return body
+    uses["json-ids"] += 1
+    pieces = body.split(f'"{_STAND_IN}"'.encode())
+    return b"".join(chain.from_iterable(zip(pieces, [*arrays, b""], strict=True)))

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+from msgspec import UNSET
+
 from vllm_fasttok.vllm.patches.json_bodies import REFUSED, decode
-from vllm_fasttok.vllm.patches.plain_messages import Sorted
+from vllm_fasttok.vllm.patches.plain_messages import Assistant, Sorted, System, Tool
 from vllm_fasttok.vllm.patches.uses import uses
 
 Message = dict[str, Any]
@@ -30,7 +32,7 @@ def parsing_plain_messages(stock: Callable[..., Any]) -> Callable[..., Any]:
             return await stock(messages, model_config, content_format, *args, **kwargs)
         chat = Sorted(messages)
         try:
-            plain, arguments = _parse(chat.plain, content_format == "openai", billing_header)
+            plain, arguments = _parse(chat, content_format == "openai", billing_header)
         except _ForVllm:
             return await stock(messages, model_config, content_format, **kwargs)
         others, media, media_ids = [], None, None
@@ -45,37 +47,41 @@ def parsing_plain_messages(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _parse(
-    messages: list[Message], wraps_text: bool, billing_header: str
+    chat: Sorted, wraps_text: bool, billing_header: str
 ) -> tuple[list[Message], list[tuple[Message, Any]]]:
     """The messages for the template, and each tool call's function with the parsed form of its arguments."""
     conversation, arguments = [], []
-    for message in messages:
-        role, content = message["role"], message.get("content")
-        if role == "system" and any(text.startswith(billing_header) for text in _texts(content)):
-            raise _ForVllm
-        if wraps_text and role != "tool":
+    shape: Any
+    for message, shape in zip(chat.plain, chat.shapes, strict=True):
+        kind, content = type(shape), shape.content
+        if wraps_text and kind is not Tool:
             content = [{"type": "text", "text": text} for text in _texts(content)]
         elif type(content) is not str:  # empty parts are dropped, unless they were wrapped first
             content = "\n".join(_texts(content) if wraps_text else filter(None, _texts(content)))
-        parsed = {"role": role, "content": content}
 
-        if role == "tool":
-            parsed["tool_call_id"] = message["tool_call_id"]
-        elif role == "assistant":
-            if calls := message.get("tool_calls"):
-                parsed["tool_calls"] = list(calls)
-                for call in calls:
-                    arguments.append((call["function"], _object_in(call["function"]["arguments"])))
-            if (reasoning := message.get("reasoning")) is not None:
-                parsed["reasoning"] = parsed["reasoning_content"] = reasoning
-        if "name" in message:
-            parsed["name"] = message["name"]
+        if kind is Tool:
+            parsed = {"role": "tool", "content": content, "tool_call_id": shape.tool_call_id}
+        elif kind is Assistant:
+            parsed = {"role": "assistant", "content": content}
+            if shape.tool_calls:
+                parsed["tool_calls"] = [*message["tool_calls"]]
+                for call in message["tool_calls"]:
+                    function = call["function"]
+                    arguments.append((function, _object_in(function["arguments"])))
+            if isinstance(shape.reasoning, str):
+                parsed["reasoning"] = parsed["reasoning_content"] = shape.reasoning
+        else:
+            if kind is System and any(text.startswith(billing_header) for text in _texts(shape.content)):
+                raise _ForVllm
+            parsed = {"role": message["role"], "content": content}
+        if shape.name is not UNSET:
+            parsed["name"] = shape.name
         conversation.append(parsed)
     return conversation, arguments
 
 
 def _texts(content: Any) -> list[str]:
-    return [content] if isinstance(content, str) else [part["text"] for part in content or ()]
+    return [content] if isinstance(content, str) else [part.text for part in content or ()]
 
 
 def _object_in(text: str) -> Any:

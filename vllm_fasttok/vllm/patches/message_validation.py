@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache, wraps
 from typing import Any
 
+import msgspec
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.entrypoints.serve.tokenize.protocol import TokenizeChatRequest, TokenizeRequest
 
@@ -80,36 +81,19 @@ def _gets_an_iterator(message: dict[str, Any]) -> bool:
 
 
 def _put_back(request: Any, messages: Sorted) -> None:
-    renames_reasoning = isinstance(request, ChatCompletionRequest)
-    validated = [
-        message
-        if len(message) == 2 and type(message.get("content")) is str
-        else _validated(message, renames_reasoning)
-        for message in messages.plain
-    ]
-    request.messages = messages.merge(validated, request.messages)
+    request.messages = messages.merge(_validated(messages, type(request)), request.messages)
 
 
-def _validated(message: dict[str, Any], renames_reasoning: bool) -> dict[str, Any]:
-    """Validation orders the keys of parts and tool calls, which templates can see. It orders the message's
-    own keys too, but vLLM reads those by name."""
-    message = message.copy()
-    if type(content := message.get("content")) is not str and content is not None:
-        message["content"] = [{"text": part["text"], "type": "text"} for part in content]
-    if "tool_calls" in message:
-        message["tool_calls"] = [
-            {
-                "id": call["id"],
-                "function": {"arguments": call["function"]["arguments"], "name": call["function"]["name"]},
-                "type": "function",
-            }
-            for call in message["tool_calls"]
-        ]
-    if renames_reasoning and "reasoning_content" in message:
-        reasoning = message.pop("reasoning_content")
-        if reasoning is not None and message.get("reasoning") is None:
-            message["reasoning"] = reasoning
-    return message
+def _validated(messages: Sorted, model: type) -> list[dict[str, Any]]:
+    """The keys of parts and tool calls are in vLLM's order, since templates can see that. A message's own
+    keys may not be, but vLLM reads those by name."""
+    validated: list[dict[str, Any]] = msgspec.to_builtins(messages.shapes)
+    if issubclass(model, ChatCompletionRequest):
+        for message in [message for message in validated if "reasoning_content" in message]:
+            reasoning = message.pop("reasoning_content")
+            if reasoning is not None and message.get("reasoning") is None:
+                message["reasoning"] = reasoning
+    return validated
 
 
 @cache
@@ -136,6 +120,6 @@ def _probe() -> None:
         messages = _sort(kind, {"messages": chat})
         assert messages is not None
         stock = model.model_validate({"messages": copy.deepcopy(messages.plain)}).messages
-        ours = [_validated(message, model is ChatCompletionRequest) for message in messages.plain]
+        ours = _validated(messages, model)
         if [repr(sorted(each.items())) for each in ours] != [repr(sorted(each.items())) for each in stock]:
             raise Changed("ChatCompletionMessageParam")

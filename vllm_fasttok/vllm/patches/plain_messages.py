@@ -1,7 +1,8 @@
 """The plain shapes of a chat message: text, tool calls and tool results, with the keys that clients really
 send.
 
-The patches that validate and parse messages treat these themselves, and hand every other message to vLLM.
+The patches that validate and parse messages treat these themselves, and hand every other message to vLLM. The
+fields of parts and tool calls stand in the order in which vLLM's validation leaves them.
 """
 
 from collections.abc import Callable
@@ -10,58 +11,59 @@ from operator import not_
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 
 class _Exact(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """These classes only check shapes. Their instances are dropped at once."""
+    """A field is UNSET where its key is missing."""
 
 
-class _TextPart(_Exact):
-    type: Literal["text"]
+class TextPart(_Exact):
     text: str
+    type: Literal["text"]
 
 
-class _Function(_Exact):
-    name: str
+class Function(_Exact):
     arguments: str
+    name: str
 
 
-class _ToolCall(_Exact):
+class ToolCall(_Exact):
     id: str
+    function: Function
     type: Literal["function"]
-    function: _Function
 
 
-class _System(_Exact, tag_field="role", tag="system"):
-    content: str | Annotated[list[_TextPart], msgspec.Meta(min_length=1)]
-    name: str = ""
+class System(_Exact, tag_field="role", tag="system"):
+    content: str | Annotated[list[TextPart], msgspec.Meta(min_length=1)]
+    name: str | UnsetType = UNSET
 
 
-class _User(_System, tag="user"):
+class User(System, tag="user"):
     pass
 
 
-class _Tool(_System, tag="tool", kw_only=True):
+class Tool(System, tag="tool", kw_only=True):
     tool_call_id: str
 
 
-class _Assistant(_Exact, tag_field="role", tag="assistant"):
-    content: str | None = None
-    tool_calls: list[_ToolCall] = []
-    reasoning: str | None = None
-    reasoning_content: str | None = None
-    name: str = ""
+class Assistant(_Exact, tag_field="role", tag="assistant"):
+    content: str | UnsetType | None = UNSET
+    tool_calls: list[ToolCall] | UnsetType = UNSET
+    reasoning: str | UnsetType | None = UNSET
+    reasoning_content: str | UnsetType | None = UNSET
+    name: str | UnsetType = UNSET
     # The OpenAI client sends these back with each reply that it has received.
-    refusal: None = None
-    annotations: None = None
-    audio: None = None
-    function_call: None = None
+    refusal: UnsetType | None = UNSET
+    annotations: UnsetType | None = UNSET
+    audio: UnsetType | None = UNSET
+    function_call: UnsetType | None = UNSET
 
 
 CLIENT_NULLS = frozenset({"refusal", "annotations", "audio", "function_call"})
 
-_Message = _System | _User | _Tool | _Assistant
-_Messages = list[_Message]
+Plain = System | User | Tool | Assistant
+_PlainChat = list[Plain]
 
 
 class Sorted:
@@ -69,17 +71,18 @@ class Sorted:
 
     def __init__(self, messages: list[Any], is_unfit: Callable[[dict[str, Any]], bool] | None = None) -> None:
         """`is_unfit` may take more messages from the plain ones."""
-        self._is_plain: list[bool] = []  # stays empty if all are
-        self.plain, self.others = messages, list[Any]()
-        if _has_shape(messages, _Messages):
-            if is_unfit is None or not any(map(is_unfit, messages)):
-                return
-            self._is_plain = [not is_unfit(message) for message in messages]
-        else:
-            self._is_plain = [
-                _has_shape(message, _Message) and not (is_unfit and is_unfit(message)) for message in messages
-            ]
+        self.plain = messages
+        self.shapes: list[Plain] = _read(messages, _PlainChat)  # each plain message, read into its class
+        self.others: list[Any] = []
+        if self.shapes is not None and not (is_unfit and any(map(is_unfit, messages))):
+            return
+        shapes = self.shapes or [_read(message, Plain) for message in messages]
+        self._is_plain = [
+            shape is not None and not (is_unfit and is_unfit(message))
+            for message, shape in zip(messages, shapes, strict=True)
+        ]
         self.plain = list(compress(messages, self._is_plain))
+        self.shapes = list(compress(shapes, self._is_plain))
         self.others = list(compress(messages, map(not_, self._is_plain)))
 
     def merge(self, plain: list[Any], others: list[Any]) -> list[Any]:
@@ -90,9 +93,8 @@ class Sorted:
         return [next(sources[is_plain]) for is_plain in self._is_plain]
 
 
-def _has_shape(value: Any, shape: Any) -> bool:
+def _read(value: Any, shape: Any) -> Any:
     try:
-        msgspec.convert(value, shape)
+        return msgspec.convert(value, shape)
     except (msgspec.ValidationError, UnicodeError):
-        return False
-    return True
+        return None

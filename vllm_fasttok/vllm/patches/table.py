@@ -145,6 +145,14 @@ MESSAGE_PARSING = Patch(
         "_postprocess_messages",
     ),
 )
+TOOL_DUMPS = Patch(
+    "tool-dumps",
+    "quick conversion of tools",
+    When.ACCELERATED | When.GENERATING,
+    f"{_ENTRY}.openai.chat_completion.protocol:ChatCompletionToolsParam",
+    "tool_dumps:dumping_directly",
+    reads=("", "FunctionDefinition"),
+)
 ID_CHECK = Patch(
     "id-check",
     "the quick check of ids",
@@ -175,8 +183,17 @@ JSON_IDS = Patch(
     "native writing of ids",
     When.ACCELERATED,
     "starlette.responses:JSONResponse.render",
-    "id_replies:writing_natively",
+    "id_replies:in_json_responses",
     reads=("",),
+)
+RENDERED_JSON = Patch(
+    "rendered-json",
+    "native writing of rendered ids",
+    When.ACCELERATED | When.GENERATING,
+    f"{_ENTRY}.serve.utils.api_utils:create_json_response",
+    "id_replies:in_created_responses",
+    reads=("",),
+    is_optional=True,  # since 0.33
 )
 LOGPROBS_WARM_UP = Patch(
     "logprobs-warm-up",
