@@ -7,13 +7,14 @@ key is null, 2 becomes 2.0 beside 2.5, and a reader may take "2031-03-09" for a 
 
 import datetime
 import json
+from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from vllm_fasttok.corpus.errors import RowErrors, convert_each
+from vllm_fasttok.corpus.errors import RowErrors, convert_each, convert_lazily
 
 SEQUENCES = (list, tuple, np.ndarray)
 _KEYS_OF_FREE_JSON = {"arguments", "args", "input", "parameters", "input_schema", "content", "response"}
@@ -36,12 +37,17 @@ def chat_of(messages: Any, tools: Any) -> Chat:
     )
 
 
-def chats_of_columns(messages: Any, tools: Any, errors: RowErrors) -> list[Chat | None]:
-    """From Arrow, numpy or pandas columns, whose dicts are or were structs. `tools` may be None."""
+def chats_of_columns(messages: Any, tools: Any, errors: RowErrors) -> Iterator[Chat | None]:
+    """From Arrow, numpy or pandas columns, whose dicts are or were structs. `tools` may be None.
+
+    One at a time, since a whole batch of parsed chats would keep the garbage collector busy.
+    """
     messages_type = messages.type if isinstance(messages, pa.ChunkedArray) else None
 
     def read(row: tuple[Any, Any]) -> Chat:
         messages, tools = row
+        if type(messages) is str and (tools is None or type(tools) is str):  # the usual case, taken quickly
+            return chat_of(messages, tools)
         if isinstance(tools, SEQUENCES):
             tools = [*tools]
         if any(isinstance(tool, dict) for tool in (tools if isinstance(tools, list) else [tools])):
@@ -57,7 +63,7 @@ def chats_of_columns(messages: Any, tools: Any, errors: RowErrors) -> list[Chat 
         return chat_of(messages, tools)
 
     all_tools = [None] * len(messages) if tools is None else _python_values(tools, errors)
-    return convert_each(read, zip(_python_values(messages, errors), all_tools, strict=True), None, errors)
+    return convert_lazily(read, zip(_python_values(messages, errors), all_tools, strict=True), None, errors)
 
 
 def expect(value: Any, kinds: Any, description: str) -> None:
@@ -91,7 +97,7 @@ def _parsed(value: Any, what: str) -> Any:
 
 def _objects(values: Any, plural: str, singular: str) -> list[dict[str, Any]]:
     expect(values, list, f"a list of {plural}")
-    if all(type(value) is dict for value in values):
+    if set(map(type, values)) == {dict}:
         return values
     objects = [_parsed(value, singular) for value in values]
     for value in objects:

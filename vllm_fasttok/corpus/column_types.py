@@ -25,9 +25,10 @@ def column_of(values: Sequence[Any]) -> pa.Array:
 
 def json_texts(values: Sequence[Any]) -> pa.StringArray:
     """Each value as JSON text, and None as null."""
-    return pa.array(
-        [None if value is None else json.dumps(value, default=str) for value in values], pa.string()
-    )
+    try:
+        return _json_texts(values, ensure_ascii=False)
+    except UnicodeEncodeError:  # half of a surrogate pair can only be stored as an escape
+        return _json_texts(values, ensure_ascii=True)
 
 
 def common_schema(first: pa.Schema, second: pa.Schema) -> pa.Schema:
@@ -41,6 +42,11 @@ def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table in a schema that `common_schema` made of its own."""
     columns = [_widened(column, field.type) for column, field in zip(table.columns, schema, strict=True)]
     return pa.table(columns, schema=schema)
+
+
+def _json_texts(values: Sequence[Any], ensure_ascii: bool) -> pa.StringArray:
+    dump = json.JSONEncoder(ensure_ascii=ensure_ascii, default=str).encode
+    return pa.array([None if value is None else dump(value) for value in values], pa.string())
 
 
 def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:

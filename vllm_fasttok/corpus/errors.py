@@ -1,6 +1,6 @@
 """Faults of a whole file, and faults of single rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -19,14 +19,20 @@ def convert_each(
     convert: Callable[[Any], Any], values: Iterable[Any], placeholder: Any, errors: RowErrors
 ) -> list[Any]:
     """convert(value) for each value. A row's first error is the one that is kept."""
-    results = []
+    return [*convert_lazily(convert, values, placeholder, errors)]
+
+
+def convert_lazily(
+    convert: Callable[[Any], Any], values: Iterable[Any], placeholder: Any, errors: RowErrors
+) -> Iterator[Any]:
+    """convert_each, one row at a time."""
     for row, value in enumerate(values):
         try:
-            results.append(convert(value))
+            result = convert(value)
         except Exception as error:
             errors.setdefault(row, error.with_traceback(None))
-            results.append(placeholder)
-    return results
+            result = placeholder
+        yield result
 
 
 def convert_all(

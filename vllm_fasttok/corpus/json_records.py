@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -69,11 +70,8 @@ def lossless_table(objects: list[dict[str, Any]]) -> pa.Table:
     columns = {}
     for key in dict.fromkeys(key for record in objects for key in record):
         values = [record.get(key) for record in objects]
-        if key in ("messages", "tools"):  # a string here is JSON text already
-            texts = [
-                value if value is None or isinstance(value, str) else json.dumps(value) for value in values
-            ]
-            columns[key] = pa.array(texts, pa.string())
+        if key in ("messages", "tools"):
+            columns[key] = json_texts([*map(_parsed_if_json, values)])
         elif any(isinstance(value, list | dict) for value in values):
             columns[key] = json_texts(values)
         else:
@@ -82,6 +80,14 @@ def lossless_table(objects: list[dict[str, Any]]) -> pa.Table:
             except UnicodeError:
                 columns[key] = json_texts(values)
     return pa.table(columns)
+
+
+def _parsed_if_json(value: Any) -> Any:
+    """Data sets often hold messages or tools as JSON text within the JSON record."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value or "null")
+    return value
 
 
 def _document_of(record: dict[str, Any], column: str) -> Any:

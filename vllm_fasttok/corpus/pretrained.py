@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -99,7 +99,7 @@ class ChatEncoder:
         if self.with_masks:
             self._check_marks_assistant(self.template_options.get("tools"))
 
-    def encode(self, chats: Sequence[Chat | None], errors: RowErrors) -> list[pa.ListArray]:
+    def encode(self, chats: Iterable[Chat | None], errors: RowErrors) -> list[pa.ListArray]:
         """The ids, and then any masks. A chat that is None must be in `errors` already."""
         if self.with_masks:
             rows = convert_each(self._ids_and_mask, chats, ([], []), errors)
