@@ -33,7 +33,7 @@ BENCHMARKS = {
     "transformers": Benchmark("transformers_calls.calls", "AutoTokenizer's common calls", one_core=True),
     "templates": Benchmark("templates.templates", "Chat templates beside Jinja", one_core=True),
     "tokenize-chats": Benchmark("templates.tokenize_chats", "The Tokenize stage on chats", one_core=True),
-    "encode": Benchmark("encode_command.encode", "`vllm-fasttok encode` on a large file"),
+    "encode": Benchmark("encode_command.encode", "`vllm-fasttok encode` on 1 GB of each format"),
     "gpu": Benchmark("gpu.gpu", 'device="cuda" beside the CPU'),
     "vllm-chat": Benchmark("vllm_server.chats", "The delay of a new chat over HTTP"),
     "vllm-agents": Benchmark("vllm_server.agents", "Concurrent agent chats, with and without the pool"),

@@ -70,15 +70,21 @@ def compare_batches(model, prompts, batch_format):
     print(f"batch: Ray's stage {theirs:.1f} MB/s, Tokenize {ours:.1f} MB/s, {ours / theirs:.1f} times")
 
 
-def compare_jobs(model, prompts, folder):
+def compare_jobs(model, prompts, job_megabytes, folder):
     import ray
 
     ray.init(
         "local", num_cpus=3, num_gpus=0, resources={"TPU": 0}, include_dashboard=False, log_to_driver=False
     )
     ray.data.DataContext.get_current().enable_progress_bars = False
-    pq.write_table(pa.table({"prompt": prompts}), source := f"{folder}/prompts.parquet")
-    ray.data.read_parquet(source).write_parquet(f"{folder}/warm")
+    part = pa.table({"prompt": prompts})
+    part_megabytes = sum(len(prompt.encode()) for prompt in prompts) / 1e6
+    copies = max(1, round(job_megabytes / part_megabytes))
+    for name, tables in {"one_row": [part[:1]], "part": [part], "whole": [part] * copies}.items():
+        Path(folder, name).mkdir()
+        for number, table in enumerate(tables):
+            pq.write_table(table, f"{folder}/{name}/{number}.parquet")
+    ray.data.read_parquet(f"{folder}/one_row").write_parquet(f"{folder}/warm")
     one_actor = {"compute": ray.data.ActorPoolStrategy(size=1), "batch_size": BATCH_ROWS}
     kind, arguments = rays_stage(model)
 
@@ -91,26 +97,34 @@ def compare_jobs(model, prompts, folder):
     def with_ours(rows):
         return rows.map_batches(Tokenize, fn_constructor_args=(model,), batch_format="pyarrow", **one_actor)
 
-    seconds = {}
-    for job in (with_rays, with_ours):
+    def seconds_of(job, name):
         start = time.perf_counter()
-        job(ray.data.read_parquet(source)).write_parquet(f"{folder}/{job.__name__}")
-        seconds[job] = time.perf_counter() - start
+        job(ray.data.read_parquet(f"{folder}/{name}")).write_parquet(f"{folder}/{job.__name__}_{name}")
+        return time.perf_counter() - start
+
+    their_start, their_part = seconds_of(with_rays, "one_row"), seconds_of(with_rays, "part")
+    theirs = their_start + (their_part - their_start) * copies
+    ours = seconds_of(with_ours, "whole")
     ray.shutdown()
-    theirs, ours = seconds.values()
-    print(f"job: Ray's stage {theirs:.1f} s, Tokenize {ours:.1f} s, {theirs / ours:.1f} times")
+    print(f"Ray's stage: {their_start:.1f} s for one row, {their_part:.1f} s for {part_megabytes:.0f} MB")
+    print(
+        f"job of {part_megabytes * copies:.0f} MB: Ray's stage {theirs:.0f} s by extrapolation, "
+        f"Tokenize {ours:.1f} s, {theirs / ours:.1f} times"
+    )
 
 
 def data(parser: ArgumentParser) -> None:
     """Time Tokenize beside ray.data.llm's own tokenize stage: on batches with one core each, and as a job.
 
     Each stage warms up on a quarter of the text and is timed on the rest. A job reads Parquet, tokenizes in
-    one actor and writes Parquet; its time includes starting that actor and loading the model. Run it in an
-    environment with vLLM, whose dependencies ray.data.llm imports.
+    one actor and writes Parquet; its time includes starting that actor and loading the model. Our job
+    gets the text repeated up to its size. Ray's is timed on the text once and on one row, and extrapolated.
+    Run it in an environment with vLLM, whose dependencies ray.data.llm imports.
     """
     parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help=MODEL_HELP)
     parser.add_argument("corpus", nargs="?", default="english", type=corpus_path, help=CORPUS_HELP)
     parser.add_argument("--megabytes", type=float, default=24)
+    parser.add_argument("--job-megabytes", type=float, default=1000)
     parser.add_argument("--batch-format", choices=MAKE_BATCH, default="pyarrow", help="of the timed batches")
     parser.add_argument("--only", choices=["batch", "job"])
     options = parser.parse_args()
@@ -121,7 +135,7 @@ def data(parser: ArgumentParser) -> None:
         if options.only != "job":
             compare_batches(model, prompts, options.batch_format)
         if options.only != "batch":
-            compare_jobs(model, prompts, folder)
+            compare_jobs(model, prompts, options.job_megabytes, folder)
 
 
 class Worker:
