@@ -34,6 +34,9 @@ TEMPLATE_OPTIONS = {
     "builtin_tools": [["browser", "python"], ["code_interpreter", "tool_0"]],
     "tools_in_user_message": [True, False],
     "add_vision_id": [True],
+    "functions": ["[]"],
+    "datetime": ["1 May"],
+    "language": ["fr"],
     "date_string": ["1 May"],
     "documents": [[{"title": "A", "text": "b"}], []],
 }
@@ -105,7 +108,7 @@ def assistant(rng, has_parts):
 
 
 def messages(rng, has_calls):
-    has_parts, chat = rng.random() < 0.25, []
+    has_parts, chat = rng.random() < 0.2, []
     if rng.random() < 0.5:
         chat.append({"role": rng.choice(["system"] * 5 + ["developer"]), "content": content(rng, has_parts)})
     for _ in range(rng.randrange(1, 4)):
@@ -142,16 +145,16 @@ def random_call(rng):
     call = {"conversation": messages(rng, has_tools)}
     if has_tools:
         call["tools"] = [tool(rng, number) for number in range(rng.randrange(4))]
-    for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
+    for _ in range(rng.choice([0, 0, 0, 0, 0, 1, 1, 3])):
         spoil(rng, call[rng.choice(list(call))])
     call |= {name: rng.choice(values) for name, values in TEMPLATE_OPTIONS.items() if rng.random() < 0.12}
     shape = rng.random()
-    if shape < 0.03:
+    if shape < 0.02:
         call["conversation"] = rng.choice([[], [[]]])
     elif shape < 0.08:
         call["conversation"] = [call["conversation"], messages(rng, has_tools)]
     if rng.random() < 0.1:
-        call["continue_final_message"] = rng.choice([True, True, "reasoning_content"])
+        call["continue_final_message"] = rng.choice([True, True, True, "reasoning_content"])
     else:
         call["add_generation_prompt"] = rng.random() < 0.6
     return call

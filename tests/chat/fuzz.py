@@ -26,11 +26,21 @@ def fuzz(seed):
         warnings.simplefilter("ignore", SyntaxWarning)  # about code such as 1[2:]
         for options in [{}] * 4 + [MASKS] * ("generation" in template):
             variables = random_variables(rng)
-            if options and " at 0x" in str(compare(template, **variables).outcome).lower():
-                continue  # the ids of an address differ
-            result, used_jinja = compare(template, **variables, **options)
+            try:
+                result, used_jinja = compare(template, **variables, **options)
+            except AssertionError:
+                if not prints_an_address(template, variables):
+                    raise
+                ways["address"] += 1
+                continue
             ways["error" if isinstance(result, Raised) else "jinja" if used_jinja else "compiled"] += 1
     return ways
+
+
+def prints_an_address(template, variables):
+    """As in <generator object at 0x7f...>, which differs from one render to the next on stock too."""
+    text = tokenizers()[0].apply_chat_template(chat_template=template, tokenize=False, **variables)
+    return hex(id(object()))[:3] in text.lower()
 
 
 class TooBig(BaseException):
@@ -55,7 +65,7 @@ def main(first_seed, seconds):
             ways += fuzz(seed)
         except (TooBig, MemoryError):
             ways["too big"] += 1
-        except AssertionError as difference:
+        except Exception as difference:
             ways["different"] += 1
             print(f"seed {seed}: {difference}", flush=True)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)

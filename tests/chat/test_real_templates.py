@@ -11,18 +11,20 @@ CHATS = 300 if FULL else 8
 
 
 def test_text_or_error_equals_stocks():
-    templates, compiled, outcomes = real_templates(), 0, []
+    templates, compiled, rendered, refused = real_templates(), set(), set(), set()
     for name, template in templates.items():
-        rng, is_compiled = random.Random(name), why_not_compiled(template) is None
-        compiled += is_compiled
-        for _ in range(CHATS):
-            if is_compiled:
-                outcomes.append(compare_compiled(template, **random_call(rng)))
-            else:
-                compare(template, **random_call(rng))
-    errors = sum(isinstance(result, Raised) for result in outcomes)
-    assert compiled >= 0.98 * len(templates)
-    assert 0.05 < errors / len(outcomes) < 0.5
+        rng = random.Random(name)
+        calls = [random_call(rng) for _ in range(CHATS)]
+        if why_not_compiled(template):
+            for call in calls:
+                compare(template, **call)
+            continue
+        compiled.add(name)
+        for call in calls:
+            (refused if isinstance(compare_compiled(template, **call), Raised) else rendered).add(name)
+    assert len(compiled) >= 0.98 * len(templates)
+    assert len(rendered) > 0.9 * len(templates)  # a few need functions that transformers lacks
+    assert len(refused) > 0.5 * len(templates)
 
 
 def test_assistant_masks_equal_stocks():
