@@ -59,6 +59,7 @@ def test_random_requests(servers):
         table.JSON_BODIES,
         table.BODY_VALIDATION,
         table.CONVERSION_VALIDATION,
+        table.RESPONSE_ITEMS,
         table.MESSAGE_PARSING,
         table.MESSAGES_TO_IDS,
         table.TOOL_DUMPS,

@@ -17,6 +17,7 @@ from vllm_fasttok.vllm.log import logger
 from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.modes import stock_config
 from vllm_fasttok.vllm.patches import table
+from vllm_fasttok.vllm.patches.mistral.chats import prepare_chats
 from vllm_fasttok.vllm.patches.patch import When, find
 from vllm_fasttok.vllm.renderer import FastRenderer
 from vllm_fasttok.vllm.tekken import tekken_core
@@ -42,8 +43,10 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
 
     is_native, description = _status(renderer.tokenizer)
     metrics().native.set(is_native)
-    if model_config.hf_config.model_type == "gpt_oss":
+    if table.HARMONY_IDS in patches.off:
         description += "; chats stay on stock (Harmony)"
+    if table.TEKKEN_CHATS in patches.on:
+        prepare_chats(renderer, writes_turns=table.TEKKEN_TURNS in patches.on)
     if settings.ray_actors() and not getattr(renderer, "hand_over", None):
         description += "; FASTTOK_RAY_ACTORS does not apply to this model"
     logger.info("fasttok: %s%s", description, patches.describe())
@@ -70,6 +73,8 @@ def _situation(config: VllmConfig, tokenizer: Any, renderer_class: type) -> When
         When.ACCELERATED: is_served or (is_mistral_tokenizer(tokenizer) and tekken_core(tokenizer)),
         When.TRANSFORMERS: is_served,
         When.JINJA: is_served and issubclass(renderer_class, find("vllm.renderers.hf:HfRenderer") or ()),
+        When.HARMONY: is_served and model_config.hf_config.model_type == "gpt_oss",
+        When.TEKKEN: is_mistral_tokenizer(tokenizer) and tekken_core(tokenizer),
         When.GENERATING: model_config.runner_type == "generate",
         When.POOLING: model_config.runner_type == "pooling",
         When.PREFIX_CACHING: config.cache_config.enable_prefix_caching,

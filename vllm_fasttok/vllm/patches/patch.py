@@ -29,6 +29,8 @@ class When(enum.Flag):
     ACCELERATED = enum.auto()  # the model is in a fasttok mode, and has a tokenizer
     TRANSFORMERS = enum.auto()  # that tokenizer is one of transformers'
     JINJA = enum.auto()  # chats are rendered by the tokenizer's template
+    HARMONY = enum.auto()  # or by the Harmony library, as gpt-oss's are
+    TEKKEN = enum.auto()  # or by mistral_common, with a tokenizer on the core
     GENERATING = enum.auto()
     POOLING = enum.auto()  # embedding, classifying or scoring
     PREFIX_CACHING = enum.auto()
@@ -72,6 +74,11 @@ class Patch:
 
     stock: Any = field(default=None, init=False)  # the target, once the patch is on
     _replaced: list[tuple[Any, str, Any]] = field(default_factory=list, init=False)  # owner, name, old value
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the replacement stands where the target was."""
+        return bool(self._replaced)
 
     def find_change(self, renderer: type | None) -> str | None:
         """The name of a part of vLLM that is not as this patch expects, if there is one."""
@@ -129,10 +136,11 @@ class Patch:
 
 
 def _holders(path: str, target: Any) -> list[tuple[Any, str]]:
-    """A method's class; or a function's module, and each of vLLM's modules that has imported it."""
+    """A method's class; or a function's module, and each module of its package that has imported it."""
     module, _, qualified_name = path.partition(":")
     owner, _, name = qualified_name.rpartition(".")
     if owner:
         return [(find(f"{module}:{owner}"), name)]
-    modules = (module for key, module in list(sys.modules.items()) if key.startswith("vllm."))
+    package = module.partition(".")[0]
+    modules = (module for key, module in list(sys.modules.items()) if key.startswith(f"{package}."))
     return [(module, name) for module in modules if vars(module).get(name) is target]

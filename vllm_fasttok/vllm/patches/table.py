@@ -13,6 +13,8 @@ from vllm_fasttok.vllm.patches.patch import Changed, Patch, When, find
 _ENTRY = "vllm.entrypoints"
 _SCORING = f"{_ENTRY}.pooling.scoring"
 _CHAT_REQUEST = f"{_ENTRY}.openai.chat_completion.protocol:ChatCompletionRequest"
+_HARMONY = f"{_ENTRY}.openai.parser.harmony_utils"
+_ONLINE = "vllm.renderers.online_renderer:OnlineRenderer"
 _PARAMS = "vllm.renderers:TokenizeParams"
 _COMPLETION = ("prompts", "tok_params", "prompt_extras")
 _CHAT = ("conversations", "chat_params", "tok_params", "prompt_extras")
@@ -194,6 +196,75 @@ RENDERED_JSON = Patch(
     "id_replies:in_created_responses",
     reads=("",),
     is_optional=True,  # since 0.33
+)
+RESPONSE_ITEMS = Patch(
+    "response-items",
+    "quick validation of plain input items",
+    When.ACCELERATED | When.GENERATING,
+    "fastapi.dependencies.utils:_validate_value_with_model_field",
+    "response_items:in_bodies",
+    needs={"fastapi.dependencies.utils:_validate_value_with_model_field": ("field", "value")},
+    reads=(f"{_ENTRY}.openai.responses.protocol:ResponsesRequest",),
+)
+PARSER_LEXERS = Patch(
+    "parser-lexers",
+    "sharing of the parsers' lexers",
+    When.ACCELERATED | When.GENERATING,
+    "vllm.parser.engine.streaming_parser_engine:_build_drop_info",
+    "parser_lexers:building_once",
+    reads=("", "LexerShape", "IncrementalLexer"),
+)
+HARMONY_SCOPES = Patch(
+    "harmony-scopes",
+    "caching for Harmony chats",
+    When.HARMONY | When.PREFIX_CACHING,
+    _ONLINE,
+    "harmony.scopes:announcing",
+    reads=(f"{_ONLINE}._make_request_with_harmony", f"{_ONLINE}.render_responses_harmony_messages"),
+)
+HARMONY_IDS = Patch(
+    "harmony-ids",
+    "native encoding of Harmony chats",
+    When.HARMONY,
+    f"{_HARMONY}:render_for_completion",
+    "harmony.rendering:rendering_on_the_core",
+    reads=("", "auto_drop_analysis_messages", "_use_legacy_tool_call_headers"),
+)
+HARMONY_TURNS = Patch(
+    "harmony-turns",
+    "quick parsing of Harmony chats",
+    When.HARMONY,
+    f"{_HARMONY}:parse_chat_inputs_to_harmony_messages",
+    "harmony.turns:parsing_to_turns",
+    reads=(
+        "",
+        "parse_chat_input_to_harmony_message",
+        "flatten_input_text_content",
+        f"{_ONLINE}._make_request_with_harmony",
+    ),
+)
+TEKKEN_CHATS = Patch(
+    "tekken-chats",
+    "one call of the core for a Mistral chat",
+    When.TEKKEN,
+    "vllm.tokenizers.mistral:MistralTokenizer.apply_chat_template",
+    "mistral.chats:encoding_afterwards",
+    reads=("",),
+)
+TEKKEN_TURNS = Patch(
+    "tekken-turns",
+    "quick writing of Mistral's plain turns",
+    When.TEKKEN,
+    "mistral_common.tokens.tokenizers.instruct:InstructTokenizerBase.encode_instruct",
+)
+TOOL_SCHEMAS = Patch(
+    "tool-schemas",
+    "the quick check of Mistral's tools",
+    When.TEKKEN,
+    "mistral_common.protocol.instruct.validator:validate_json_schema_by_draft7",
+    "mistral.tool_schemas:passing_plain_schemas",
+    reads=("",),
+    is_optional=True,  # an older mistral_common lacks it
 )
 LOGPROBS_WARM_UP = Patch(
     "logprobs-warm-up",

@@ -1,0 +1,1 @@
+"""gpt-oss, whose chats vLLM renders with the Harmony library and not with a template."""
