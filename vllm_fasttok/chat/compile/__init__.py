@@ -1,9 +1,9 @@
 """From Jinja's syntax tree to a Python function.
 
-    survey       what the template as a whole allows
-    scopes       which Python variable a name stands for
-    expressions  and filters: the text of Python expressions
-    output       and statements: the lines
+`survey` finds what the template as a whole allows, and `scopes` which Python variable a name stands for. The
+generator is one object, built up in layers:
+
+    Expressions -> Filters -> Output -> Bodies -> Loops, Macros -> Statements
 
 The only text of a template in generated code is the repr of its constants: variables are numbered, and the
 names of methods come from fixed lists.
