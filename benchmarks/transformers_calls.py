@@ -16,6 +16,7 @@ from benchmarks.common import (
     model_folder,
 )
 from benchmarks.race_entrant import read_documents
+from tests.hf.jobs import JOBS
 from tests.support import CORPORA
 from vllm_fasttok import AutoTokenizer, Tokenizer
 
@@ -60,6 +61,38 @@ def compare(calls, make_inputs, rounds=7):
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
+def print_table(cases, stock, fast):
+    """Gives the ratios too."""
+    print(f"{'call':32}{'stock µs':>12}{'fasttok µs':>12}{'ratio':>8}")
+    ratios = []
+    for name, (call, make_inputs) in cases.items():
+        slow, quick = compare([partial(call, stock), partial(call, fast)], make_inputs)
+        print(f"{name:32}{slow:12.1f}{quick:12.1f}{slow / quick:8.1f}")
+        ratios.append(slow / quick)
+    return ratios
+
+
+def time_jobs(stock, fast, fresh):
+    """Each job takes 32 documents of about 1,000 characters. The last two rows change the tokenizers."""
+    cases = {
+        job.__name__.replace("_", " "): (job, lambda: [fresh.take(1000, 32) for _ in range(3)])
+        for job in JOBS
+    }
+    print(f"geometric mean: {statistics.geometric_mean(print_table(cases, stock, fast)):.1f}")
+
+    def add_and_call(tokenizer, text):
+        tokenizer.add_tokens([f"<new_{len(text)}_{hash(text)}>"])
+        return tokenizer(text)
+
+    print_table({"add a token, then one sentence": (add_and_call, lambda: fresh.take(100, 20))}, stock, fast)
+    assert fast.backend_tokenizer
+    print_table(
+        {"one sentence, backend taken": (lambda tok, text: tok(text), lambda: fresh.take(100, 200))},
+        stock,
+        fast,
+    )
+
+
 def calls(parser: ArgumentParser) -> None:
     """Time transformers' calls on stock and on fasttok, in CPU time on one core.
 
@@ -68,6 +101,7 @@ def calls(parser: ArgumentParser) -> None:
     """
     parser.add_argument("model", nargs="?", default=DEFAULT_MODEL, help=MODEL_HELP)
     parser.add_argument("corpora", nargs="*", default=CORPORA, help=CORPUS_HELP)
+    parser.add_argument("--jobs", action="store_true", help="time whole jobs, such as tagging, instead")
     options = parser.parse_args()
     folder = model_folder(options.model)
     fresh = FreshText(map(corpus_path, options.corpora))
@@ -78,6 +112,9 @@ def calls(parser: ArgumentParser) -> None:
         tokenizer.model_max_length = 512
         tokenizer(fresh.take(20_000))
     gc.freeze()  # or collections of the libraries' own objects land on whichever call is running
+
+    if options.jobs:
+        return time_jobs(stock, fast, fresh)
 
     def ids(size, count):
         return stock(fresh.take(size, count), add_special_tokens=False).input_ids
@@ -110,10 +147,7 @@ def calls(parser: ArgumentParser) -> None:
         "decode one id": (lambda tok, row: tok.decode(row), lambda: [[one] for one in ids(3000, 1)[0]]),
         "batch_decode 64 rows": (lambda tok, rows: tok.batch_decode(rows), lambda: [ids(400, 64)]),
     }
-    print(f"{'call':32}{'stock µs':>12}{'fasttok µs':>12}{'ratio':>8}")
-    for name, (call, make_inputs) in cases.items():
-        slow, quick = compare([partial(call, stock), partial(call, fast)], make_inputs)
-        print(f"{name:32}{slow:12.1f}{quick:12.1f}{slow / quick:8.1f}")
+    print_table(cases, stock, fast)
 
     whole = "".join(fresh.take(20_000)) * 500
     short, long = (

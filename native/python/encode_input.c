@@ -7,7 +7,7 @@ enum { MOST_FLAGS = 32 };
 // Where engine.Options has each field. Python says so once, by name, so the two need not be kept in step.
 static struct {
     PyObject *type;
-    Py_ssize_t max_length, truncation, salt;
+    Py_ssize_t max_length, truncation, stride, salt;
     size_t flag_count;
     struct {
         Py_ssize_t index, offset; // in the tuple, and in ft_options
@@ -16,8 +16,8 @@ static struct {
 
 PyObject *glue_bind_options(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *type, *flags;
-    if (!PyArg_ParseTuple(args, "O!O!nnn", &PyType_Type, &type, &PyList_Type, &flags, &layout.max_length,
-                          &layout.truncation, &layout.salt))
+    if (!PyArg_ParseTuple(args, "O!O!nnnn", &PyType_Type, &type, &PyList_Type, &flags, &layout.max_length,
+                          &layout.truncation, &layout.stride, &layout.salt))
         return NULL;
     if (PyList_GET_SIZE(flags) > MOST_FLAGS) return PyErr_Format(PyExc_ValueError, "too many flags");
     layout.flag_count = PyList_GET_SIZE(flags);
@@ -29,10 +29,13 @@ PyObject *glue_bind_options(PyObject *Py_UNUSED(module), PyObject *args) {
     Py_RETURN_NONE;
 }
 
-static int read_truncation(PyObject *max_length, PyObject *name, ft_options *options) {
+static int read_truncation(PyObject *const *fields, ft_options *options) {
     static const char *const names[] = {[FT_LONGEST_FIRST] = "longest_first", "only_first", "only_second"};
-    options->max_length = PyLong_AsSize_t(max_length);
+    PyObject *name = fields[layout.truncation];
+    options->max_length = PyLong_AsSize_t(fields[layout.max_length]);
     if (options->max_length == (size_t)-1 && PyErr_Occurred()) return -1;
+    options->stride = PyLong_AsSize_t(fields[layout.stride]);
+    if (options->stride == (size_t)-1 && PyErr_Occurred()) return -1;
     for (ft_truncation kind = FT_LONGEST_FIRST; PyUnicode_Check(name) && kind <= FT_ONLY_SECOND; kind++) {
         if (PyUnicode_CompareWithASCIIString(name, names[kind])) continue;
         options->truncation = kind;
@@ -67,8 +70,7 @@ int glue_read_options(PyObject *tuple, ft_options *options) {
         *((bool *)options + layout.flags[i].offset) = truth;
     }
     PyObject *max_length = fields[layout.max_length], *salt = fields[layout.salt];
-    if (max_length != Py_None && read_truncation(max_length, fields[layout.truncation], options) < 0)
-        return -1;
+    if (max_length != Py_None && read_truncation(fields, options) < 0) return -1;
     return salt == Py_None ? 0 : read_salt(salt, options);
 }
 
@@ -92,6 +94,21 @@ int glue_read_row(PyObject *text, PyObject *pair, ft_row *row) {
     row->second = (ft_text){0};
     if (read_text(text, &row->first) < 0) return -1;
     return pair && pair != Py_None ? read_text(pair, &row->second) : 0;
+}
+
+int glue_read_words(PyObject *words, ft_text *text) {
+    if (!PyTuple_Check(words)) return glue_fail(PyExc_TypeError, "words must be a tuple");
+    size_t count = PyTuple_GET_SIZE(words);
+    ft_text *items = PyMem_New(ft_text, count + 1);
+    if (!items) return glue_check(FT_NO_MEMORY);
+    *text = (ft_text){items, count, FT_WORDS};
+    for (size_t i = 0; i < count; i++)
+        if (read_text(PyTuple_GET_ITEM(words, i), items + i) < 0) return -1;
+    return 0;
+}
+
+void glue_free_words(ft_text text) {
+    if (text.encoding == FT_WORDS) PyMem_Free((void *)text.units);
 }
 
 PyObject *glue_read_texts(PyObject *Py_UNUSED(module), PyObject *texts) {

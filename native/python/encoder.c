@@ -6,6 +6,7 @@
 #include "encode_input.h"
 #include "ints.h"
 #include "parallelism.h"
+#include "part.h"
 
 enum {
     LONGEST_WITH_GIL = 4096, // characters; a shorter call ends before another thread could start
@@ -15,7 +16,8 @@ enum {
 typedef struct {
     PyObject ob_base;
     const ft_model *model;
-    PyObject *owner; // keeps the model alive
+    PyObject *owner; // keeps the model alive, or what an own model borrows from
+    ft_model *own;   // the model, if with_token made it
 } Encoder;
 
 // The memory of the latest call whose ids became lists. The GIL guards it.
@@ -71,6 +73,7 @@ static PyObject *encode(Encoder *self, PyObject *const *args, Py_ssize_t arg_cou
         return NULL;
     options.with_layout = false;
     options.with_spans = false;
+    options.with_overflow = false;
     ft_tokens tokens = take_spare();
     PyObject *list =
         run(self, &row, 1, &options, &tokens, &end) < 0 ? NULL : glue_list_of(tokens.ids.data, tokens.count);
@@ -82,6 +85,7 @@ typedef struct {
     size_t count;
     ft_row *rows;
     ft_buffer offsets; // int64_t: a zero, then each row's end
+    bool is_pre_split;
     ft_options options;
     ft_tokens tokens;
 } batch;
@@ -100,32 +104,72 @@ static int run_batch(Encoder *self, batch *b) {
 }
 
 static PyObject *end_batch(batch *b, PyObject *result) {
+    for (size_t i = 0; b->is_pre_split && b->rows && i < b->count; i++) {
+        glue_free_words(b->rows[i].first);
+        glue_free_words(b->rows[i].second);
+    }
     PyMem_Free(b->rows);
     ft_buffer_free(&b->offsets);
     ft_tokens_clear(&b->tokens);
     return result;
 }
 
+static int read_row(const batch *b, PyObject *text, PyObject *pair, ft_row *row) {
+    if (!b->is_pre_split) return glue_read_row(text, pair, row);
+    if (glue_read_words(text, &row->first) < 0) return -1;
+    return pair && pair != Py_None ? glue_read_words(pair, &row->second) : 0;
+}
+
 // Takes tuples, which keep their texts alive while the GIL is released.
 static int run_on_texts(Encoder *self, PyObject *args, batch *b) {
     PyObject *texts, *options, *pairs;
-    if (!PyArg_ParseTuple(args, "O!OO!", &PyTuple_Type, &texts, &options, &PyTuple_Type, &pairs)) return -1;
+    int is_pre_split;
+    if (!PyArg_ParseTuple(args, "O!OO!p", &PyTuple_Type, &texts, &options, &PyTuple_Type, &pairs,
+                          &is_pre_split))
+        return -1;
+    b->is_pre_split = is_pre_split;
     if (start_batch(b, PyTuple_GET_SIZE(texts), options) < 0) return -1;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(texts); i++) {
         PyObject *pair = i < PyTuple_GET_SIZE(pairs) ? PyTuple_GET_ITEM(pairs, i) : NULL;
-        if (glue_read_row(PyTuple_GET_ITEM(texts, i), pair, b->rows + i) < 0) return -1;
+        if (read_row(b, PyTuple_GET_ITEM(texts, i), pair, b->rows + i) < 0) return -1;
     }
     return run_batch(self, b);
 }
 
-// (ids, offsets, type_ids, special_mask, spans); those not asked for are empty.
+// Makes the offsets those of the parts, and gives an int64_t for each part: the row that it belongs to.
+static PyObject *list_parts(batch *b) {
+    size_t count = b->tokens.part_count;
+    ft_buffer sources = {0};
+    int64_t *offsets = ft_buffer_reserve(&b->offsets, (count + 1) * sizeof *offsets);
+    int64_t *rows = offsets ? ft_buffer_reserve(&sources, count * sizeof *rows) : NULL, row = -1;
+    if (!rows) return PyErr_NoMemory();
+    const ft_part *parts = b->tokens.parts.data;
+    for (size_t i = 0; i < count; i++) {
+        offsets[i + 1] = offsets[i] + parts[i].count;
+        row += !parts[i].slices[0] && !parts[i].slices[1];
+        rows[i] = row;
+    }
+    return glue_adopt(&sources, count * sizeof *rows);
+}
+
+// (ids, offsets, type_ids, special_mask, spans, sources); those not asked for are empty.
 static PyObject *arrays_of(batch *b) {
     size_t count = b->tokens.count, laid_out = b->options.with_layout ? count : 0;
-    return Py_BuildValue("NNNNN", glue_adopt(&b->tokens.ids, count * sizeof(uint32_t)),
-                         glue_adopt(&b->offsets, (b->count + 1) * sizeof(int64_t)),
-                         glue_adopt(&b->tokens.type_ids, laid_out),
-                         glue_adopt(&b->tokens.special_mask, laid_out),
-                         glue_adopt(&b->tokens.spans, b->options.with_spans ? count * sizeof(ft_span) : 0));
+    size_t row_count = b->options.with_overflow ? b->tokens.part_count : b->count;
+    PyObject *sources = b->options.with_overflow ? list_parts(b) : Py_NewRef(Py_None);
+    if (!sources) return NULL;
+    return Py_BuildValue(
+        "NNNNNN", glue_adopt(&b->tokens.ids, count * sizeof(uint32_t)),
+        glue_adopt(&b->offsets, (row_count + 1) * sizeof(int64_t)), glue_adopt(&b->tokens.type_ids, laid_out),
+        glue_adopt(&b->tokens.special_mask, laid_out),
+        glue_adopt(&b->tokens.spans, b->options.with_spans ? count * sizeof(ft_span) : 0), sources);
+}
+
+static PyObject *encode_records(Encoder *self, PyObject *args) {
+    batch b = {0};
+    if (run_on_texts(self, args, &b) < 0) return end_batch(&b, NULL);
+    if (!b.options.with_details) return end_batch(&b, PyErr_Format(PyExc_ValueError, "records need details"));
+    return end_batch(&b, glue_records_of(&b.tokens));
 }
 
 static PyObject *encode_batch(Encoder *self, PyObject *args) {
@@ -175,15 +219,40 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(
     if (!self) return NULL;
     self->model = (const ft_model *)(uintptr_t)address;
     self->owner = Py_NewRef(owner);
+    self->own = NULL;
     return (PyObject *)self;
 }
 
+static PyObject *with_token(Encoder *self, PyObject *args) {
+    ft_added_token token;
+    Py_ssize_t size;
+    int normalized;
+    if (!PyArg_ParseTuple(args, "y#IBp", &token.bytes, &size, &token.id, &token.flags, &normalized))
+        return NULL;
+    token.size = FT_MIN(size, UINT32_MAX);
+    token.normalized = normalized;
+    ft_model *model;
+    if (glue_check(ft_model_add_token(self->model, &token, &model)) < 0) return NULL;
+    Encoder *edited = glue_make_ints(token.id + 1) < 0 ? NULL : PyObject_New(Encoder, Py_TYPE(self));
+    if (!edited) {
+        ft_model_free(model);
+        return NULL;
+    }
+    edited->model = model;
+    edited->own = model;
+    edited->owner = Py_NewRef(self->owner);
+    return (PyObject *)edited;
+}
+
+static PyObject *address(Encoder *self, PyObject *Py_UNUSED(args)) {
+    return PyLong_FromVoidPtr((void *)self->model);
+}
+
 static void dealloc(PyObject *self) {
+    ft_model_free(((Encoder *)self)->own);
     Py_DECREF(((Encoder *)self)->owner);
     PyObject_Free(self);
 }
-
-#define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))name, flags, NULL}
 
 static PyTypeObject type = {
     .ob_base = {PyObject_HEAD_INIT(NULL) 0},
@@ -195,7 +264,10 @@ static PyTypeObject type = {
     .tp_methods = (PyMethodDef[]){METHOD(encode, METH_FASTCALL),
                                   METHOD(encode_batch, METH_VARARGS),
                                   METHOD(encode_lists, METH_VARARGS),
+                                  METHOD(encode_records, METH_VARARGS),
                                   METHOD(encode_utf8, METH_VARARGS),
+                                  METHOD(with_token, METH_VARARGS),
+                                  METHOD(address, METH_NOARGS),
                                   {0}},
 };
 

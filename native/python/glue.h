@@ -29,10 +29,17 @@ static inline int glue_fail(PyObject *exception, const char *format, ...) {
 // buffer protocol. The buffer is left empty, also on failure.
 PyObject *glue_adopt(ft_buffer *buffer, size_t size);
 
+#define METHOD(name, flags) {#name, (PyCFunction)(void (*)(void))name, flags, NULL}
+
 // Each adds its types to the module, and returns -1 on failure.
 int glue_add_memory(PyObject *module);
 int glue_add_decoder(PyObject *module);
 int glue_add_encoder(PyObject *module);
+int glue_add_part(PyObject *module);
+
+// Columns of a batch. The table in module.c describes them.
+PyObject *glue_split_column(PyObject *module, PyObject *arguments);
+PyObject *glue_fill_matrix(PyObject *module, PyObject *arguments);
 
 // For chat templates. The table in module.c describes them.
 PyObject *glue_write_json(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

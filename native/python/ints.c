@@ -33,6 +33,20 @@ int glue_make_ints(size_t count) {
     return 0;
 }
 
+PyObject *glue_int(uint32_t value) {
+    return value < int_count ? (PyObject *)(ints + value) : PyLong_FromUnsignedLong(value);
+}
+
+PyObject *glue_tuple_of(ft_span span) {
+    PyObject *tuple = PyTuple_New(2);
+    if (!tuple) return NULL;
+    PyObject_GC_UnTrack(tuple); // ints form no cycle, and the collector would visit each tuple to learn that
+    PyTuple_SET_ITEM(tuple, 0, glue_int(span.start));
+    PyTuple_SET_ITEM(tuple, 1, glue_int(span.end));
+    if (!PyTuple_GET_ITEM(tuple, 0) || !PyTuple_GET_ITEM(tuple, 1)) Py_CLEAR(tuple);
+    return tuple;
+}
+
 PyObject *glue_list_of(const uint32_t *ids, size_t count) {
     // PyList_New(count) would first fill the items with zeros.
     PyListObject *list = (PyListObject *)PyList_New(0);

@@ -40,6 +40,9 @@ static PyMethodDef functions[] = {
     {"pack_ids", glue_pack_ids, METH_O,
      "A list of small exact ints as uint32_t, or None for any other list."},
     {"ids_as_json", glue_ids_as_json, METH_O, "The same as the bytes of a JSON array."},
+    {"split_column", glue_split_column, METH_VARARGS,
+     "A flat column of a batch as a padded list for each row."},
+    {"fill_matrix", glue_fill_matrix, METH_VARARGS, "Copy lists of ints into the rows of a matrix."},
     {"write_json", (PyCFunction)(void (*)(void))glue_write_json, METH_FASTCALL,
      "What json.dumps gives for a value in a style, or None where only json can tell."},
     {"is_plain", glue_is_plain, METH_O, "Whether a value is built of exact JSON types and tuples."},
@@ -57,7 +60,7 @@ PyMODINIT_FUNC PyInit__glue(void) {
     declined = PyErr_NewExceptionWithDoc("vllm_fasttok.core._glue.Declined",
                                          "The core leaves this call to the stock tokenizer.", NULL, NULL);
     if (PyModule_AddObjectRef(module, "Declined", declined) < 0 || glue_add_memory(module) < 0 ||
-        glue_add_decoder(module) < 0 || glue_add_encoder(module) < 0)
+        glue_add_decoder(module) < 0 || glue_add_encoder(module) < 0 || glue_add_part(module) < 0)
         Py_CLEAR(module);
     return module;
 }

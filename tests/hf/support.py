@@ -1,6 +1,7 @@
 """Stock and accelerated tokenizers side by side."""
 
 import copy
+import json
 from contextlib import contextmanager
 from functools import cache
 
@@ -43,6 +44,8 @@ def plain(value):
     """A form in which == compares types, key order, dtypes and shapes too."""
     if isinstance(value, BatchEncoding):
         return type(value), value.n_sequences, [(name, plain(column)) for name, column in value.items()]
+    if isinstance(value, dict):
+        return type(value), [(name, plain(column)) for name, column in value.items()]
     if isinstance(value, np.ndarray) and value.dtype == object:
         return type(value), [plain(row) for row in value]
     if hasattr(value, "dtype"):
@@ -62,8 +65,24 @@ def outcome(function, *args, **kwargs):
 
 
 def alignment(result):
-    """All that the Encoding objects behind a result say."""
-    return [
-        (one.ids, one.tokens, one.word_ids, one.sequence_ids, one.offsets, len(one.overflowing))
-        for one in result.encodings
-    ]
+    """All that a result says of its tokens: first by its methods, and then by the Encodings behind them."""
+    return mappings(result), [json.loads(one.__getstate__()) for one in result.encodings]
+
+
+def mappings(result):
+    answers = []
+    for row in range(min(len(result._encodings), 5)):
+        tokens = result.tokens(row)
+        answers += [tokens, result.word_ids(row), result.sequence_ids(row)]
+        for at in {*range(min(len(tokens), 12)), *range(max(len(tokens) - 2, 0), len(tokens) + 2)}:
+            answers += [
+                ask(row, at)
+                for ask in (result.token_to_sequence, result.token_to_word, result.token_to_chars)
+            ]
+            for text in (0, 1):
+                answers += [
+                    ask(row, at, text)
+                    for ask in (result.char_to_token, result.char_to_word, result.word_to_tokens)
+                ]
+                answers.append(outcome(result.word_to_chars, row, at, text))
+    return answers

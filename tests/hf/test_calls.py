@@ -143,10 +143,9 @@ def test_tensors_follow_the_default_device(bert):
 
 def test_fallbacks_are_counted_by_reason(bert):
     stock, fast = bert
-    before = fallbacks().get("pre-split words", 0)
-    words = ["some", "words"]
-    assert plain(fast(words, is_split_into_words=True)) == plain(stock(words, is_split_into_words=True))
-    assert fallbacks()["pre-split words"] == before + 1
+    before = fallbacks().get("option", 0)
+    assert plain(fast(TEXT, an_unknown_option=1)) == plain(stock(TEXT, an_unknown_option=1))
+    assert fallbacks()["option"] == before + 1
 
 
 def test_reuse_is_scoped_and_salted():

@@ -31,7 +31,8 @@ def options_of(thread):
         "max_length": 8 + thread,
         "padding": ["max_length", True, False][thread % 3],
         "split_special_tokens": thread % 5 == 0,
-        "return_overflowing_tokens": thread % 4 == 0,  # these go to stock
+        "return_overflowing_tokens": thread % 2 == 0,
+        **({} if thread % 4 else {"an_unknown_option": 1}),  # these go to stock
     }
 
 

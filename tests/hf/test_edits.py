@@ -2,13 +2,17 @@
 
 import copy
 import json
+import random
 
 import pytest
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from tests.hf.support import TEXT, both, natively
-from vllm_fasttok.hf import accelerate, describe, engine_of, fallbacks
-from vllm_fasttok.hf.tracking import snapshot
+from tests.hf.support import TEXT, both, natively, outcome
+from tests.support import available
+from vllm_fasttok.core import editing
+from vllm_fasttok.core.decoder import Decoder
+from vllm_fasttok.hf import accelerate, describe, engine_of
+from vllm_fasttok.hf.tracking import setters, snapshot, tracker
 
 PROBE = f"{TEXT} zebrafish Zebrafish hello"
 
@@ -208,7 +212,7 @@ def test_compiling_waits_for_the_first_call_and_for_real_edits(compiles):
     assert len(compiles) == 1
 
 
-def test_switching_between_templates_compiles_each_once(compiles):
+def test_switching_between_templates_keeps_the_tables(compiles):
     stock, fast = both("bert-uncased")
     for template in ["$A [SEP]", "[CLS] $A"] * 10:
         for tokenizer in (stock, fast):
@@ -216,29 +220,88 @@ def test_switching_between_templates_compiles_each_once(compiles):
                 template, special_tokens=[("[CLS]", 101), ("[SEP]", 102)]
             )
         with natively():
-            assert fast(TEXT) == stock(TEXT)
-    assert len(compiles) == 2
+            assert answers(fast) == answers(stock)
+    assert len(compiles) == 1
 
 
-def test_editing_before_every_call_does_not_compile_every_time(compiles):
+def test_adding_a_token_before_every_call_keeps_the_tables(compiles):
     stock, fast = both("bert-uncased")
-    for number in range(100):
+    with natively():
+        for number in range(100):
+            for tokenizer in (stock, fast):
+                tokenizer.add_tokens([f"Word{number}"], special_tokens=number % 3 == 0)
+            assert fast(f"a Word{number} word1") == stock(f"a Word{number} word1")
+        assert answers(fast, "Word3 word4") == answers(stock, "Word3 word4")
+    assert len(compiles) == 1
+
+
+def test_decoding_after_every_edit_does_not_build_every_time(monkeypatch):
+    stock, fast = both("bert-uncased")
+    built = []
+    monkeypatch.setattr(editing, "Decoder", lambda *args: built.append(None) or Decoder(*args))
+    monkeypatch.setattr(tracker, "_REST_PER_COMPILE", 1e9)
+    for number in range(20):
         for tokenizer in (stock, fast):
             tokenizer.add_tokens([f"word{number}"])
-        assert fast(f"a word{number}") == stock(f"a word{number}")
-    assert len(compiles) < 30
-    assert engine_of(fast)
+        assert answers(fast, f"a word{number}") == answers(stock, f"a word{number}")
+    assert 0 < len(built) < 10
 
 
-def test_reading_does_not_start_the_checks():
-    """Once checks start, T5's short calls go to stock, which is cheaper than comparing its character map."""
+@pytest.mark.parametrize("family", available("bert-uncased", "roberta", "t5", "llama2"))
+def test_random_added_tokens(family, monkeypatch):
+    """Among them are tokens that span a cut, that are in the vocabulary, and that are added twice."""
+    monkeypatch.setattr(tracker, "_REST_PER_COMPILE", 0)
+    (stock, fast), rng = both(family), random.Random(5)
+    contents = ["zebrafish", "Zebra", "e t", "o, w", "the", "▁the", " ", "", "<a b>", "生活", "hello", "e"]
+    text = f"{PROBE} one two, hello, world <a b> the " * 3
+    for _ in range(25):
+        flags = {
+            flag: rng.random() < 0.25 for flag in ("special", "normalized", "single_word", "lstrip", "rstrip")
+        }
+        chosen, is_plain, special = (
+            rng.sample(contents, rng.choice([1, 1, 2])),
+            rng.random() < 0.5,
+            rng.random() < 0.3,
+        )
+        for tokenizer in (stock, fast):
+            tokenizer.add_tokens(
+                [token if is_plain else AddedToken(token, **flags) for token in chosen], special
+            )
+        if engine_of(fast):  # stock's own choice between two tokens of one pattern follows a hash table
+            assert outcome(answers, fast, text) == outcome(answers, stock, text)
+            assert outcome(fast.tokenize, text) == outcome(stock.tokenize, text)
+            for length in range(2, 60, 7):  # truncation stops at a cut
+                assert outcome(fast.encode, text * 9, max_length=length) == outcome(
+                    stock.encode, text * 9, max_length=length
+                )
+
+
+def test_reading_the_backend_costs_later_calls_no_check(monkeypatch):
     stock, fast = both("t5")
-    fast(TEXT)
-    fast.convert_tokens_to_string(fast.tokenize(TEXT))
-    fast([TEXT.split()], is_split_into_words=True)
-    assert repr(fast) == repr(stock) and fast.get_vocab() == stock.get_vocab()
+    assert fast.backend_tokenizer and fast.decoder and fast(TEXT) == fast(TEXT)
+    monkeypatch.setattr(tracker.EditTracker, "current", None)
     with natively():
-        fast(TEXT)
-    before = fallbacks().get("short call", 0)
-    assert fast.backend_tokenizer and fast(TEXT) == stock(TEXT)
-    assert fallbacks()["short call"] == before + 1
+        assert answers(fast) == answers(stock)
+
+
+def test_an_item_of_a_sequence_is_replaced():
+    stock, fast = both("gpt2")
+    shared = normalizers.NFC()
+    stock.backend_tokenizer.normalizer = fast.backend_tokenizer.normalizer = shared
+    before = answers(fast)
+    normalizers.Sequence([shared])[0] = normalizers.Lowercase()  # overwrites what the backends hold too
+    with natively():
+        assert answers(fast) == answers(stock) != before
+
+
+def test_stages_are_compared_on_every_call_if_edits_cannot_be_counted(monkeypatch):
+    monkeypatch.setattr(setters, "start_counting", lambda on_edit: False)
+    monkeypatch.setattr(tracker, "_watched", set())
+    stock, fast = both("bert-uncased")
+    handles = [tokenizer.backend_tokenizer.normalizer for tokenizer in (stock, fast)]
+    tracker._watched.clear()
+    before = answers(fast)
+    for handle in handles:
+        handle.lowercase = False
+    with natively():
+        assert answers(fast) == answers(stock) != before

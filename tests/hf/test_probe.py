@@ -1,5 +1,8 @@
 """A transformers that answers in a new way is left to answer by itself."""
 
+import subprocess
+import sys
+
 import pytest
 import transformers
 
@@ -22,6 +25,18 @@ def test_the_probe_runs_on_the_core():
     tokenizer = AutoTokenizer.from_pretrained(folder_of("gpt2"))
     assert statistics()["calls"] >= calls + 7 and fallbacks() == on_stock
     assert engine_of(tokenizer)
+
+
+def test_loading_leaves_a_forked_child_its_threads():
+    program = (
+        "import sys; from vllm_fasttok import AutoTokenizer; from vllm_fasttok.core._glue import was_used;"
+        "tokenizer = AutoTokenizer.from_pretrained(sys.argv[1]); print(was_used());"
+        "tokenizer('a'); print(was_used())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, folder_of("gpt2")]).split() == [
+        b"False",
+        b"True",
+    ]
 
 
 def with_a_new_column(stock):

@@ -48,7 +48,7 @@ def all_that_is_seen(renderer):
         "completion": outcome(renderer.render_cmpl, [{"prompt": TEXT}]),
         "chat": outcome(asyncio.run, renderer.render_chat_async(messages, chat)),
         "call": tokenizer(TEXT, truncation=True, max_length=6)["input_ids"],
-        "call on stock": tokenizer(TEXT, truncation=True, max_length=9, return_overflowing_tokens=True).data,
+        "call on stock": tokenizer(TEXT, truncation=True, max_length=9, an_unknown_option=1).data,
         "id": tokenizer.convert_tokens_to_ids("<new>"),
         "text": tokenizer.decode([len(tokenizer), 500]),
         "tokens": tokenizer.tokenize(TEXT),

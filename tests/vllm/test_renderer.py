@@ -146,12 +146,11 @@ def test_copies_stay_native(pair, clone):
 
 def test_threads_keep_their_own_truncation_in_calls_that_fall_back_too(pair):
     stock, fast = (renderer.tokenizer for renderer in pair)
-    words = prose(2000, 6).split()
+    text = prose(2000, 6)
 
     def call(tokenizer, job):
-        split = bool(job % 2)  # pre-split words go to stock
-        text = words if split else " ".join(words)
-        return tokenizer(text, truncation=True, max_length=5 + job, is_split_into_words=split)["input_ids"]
+        unknown = {"an_unknown_option": 1} if job % 2 else {}  # which goes to stock
+        return tokenizer(text, truncation=True, max_length=5 + job, **unknown)["input_ids"]
 
     with ThreadPoolExecutor(4) as pool, core_work() as work:
         results = list(pool.map(lambda job: call(fast, job), range(100)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 _Options: TypeAlias = tuple[Any, ...]  # an engine.Options
+_Texts: TypeAlias = tuple[Any, ...]  # of str, or of tuples of words; for pairs also of None
 _Arrays: TypeAlias = tuple[Any, ...]  # a Memory for each field of a Batch; numpy's stubs take no such buffer
 
 class Declined(Exception):
@@ -18,12 +19,30 @@ class Encoder:
     def __init__(self, model_address: int, owner: object, id_count: int, /) -> None: ...
     def encode(self, text: str, options: _Options, pair: str | None = None, /) -> list[int]: ...
     def encode_batch(
-        self, texts: tuple[str, ...], options: _Options, pairs: tuple[str | None, ...], /
+        self, texts: _Texts, options: _Options, pairs: _Texts, pre_split: bool, /
     ) -> _Arrays: ...
     def encode_lists(
-        self, texts: tuple[str, ...], options: _Options, pairs: tuple[str | None, ...], /
+        self, texts: _Texts, options: _Options, pairs: _Texts, pre_split: bool, /
     ) -> list[list[int]]: ...
+    def encode_records(
+        self, texts: _Texts, options: _Options, pairs: _Texts, pre_split: bool, /
+    ) -> list[bytes]: ...
     def encode_utf8(self, data: Any, offsets: Any, options: _Options, /) -> _Arrays: ...
+    def with_token(self, sought: bytes, id: int, flags: int, normalized: bool, /) -> Encoder:
+        """An encoder with one more added token."""
+
+    def address(self) -> int: ...
+
+class Part:
+    """One input for the model, with the mappings of a tokenizers.Encoding. A subclass gives `real()`."""
+
+    tokens: list[str]
+    word_ids: list[int | None]
+    sequence_ids: list[int | None]
+    slices: tuple[int, int]  # which slice of each text it holds
+    def __init__(self, record: bytes, padding: tuple[int, bool, int, int, str], /) -> None: ...
+    def state(self) -> bytes:
+        """The members of the Encoding's JSON, but for "overflowing"."""
 
 class Decoder:
     def __init__(self, decoder_address: int, owner: object, /) -> None: ...
@@ -35,7 +54,13 @@ def check(status: int, /) -> None:
     """Raise the exception that a status of the core stands for."""
 
 def bind_options(
-    options: type, flags: list[tuple[int, int]], max_length: int, truncation: int, cache_salt: int, /
+    options: type,
+    flags: list[tuple[int, int]],
+    max_length: int,
+    truncation: int,
+    stride: int,
+    cache_salt: int,
+    /,
 ) -> None:
     """Say at which index Options has each field, and at which offset ft_options has each flag."""
 
@@ -59,6 +84,14 @@ def pack_ids(ids: list[Any], /) -> Any:
 
 def ids_as_json(ids: object, /) -> bytes | None:
     """The same as a JSON array with no spaces."""
+
+def split_column(
+    values: Any, value_size: int, offsets: Any, width: int, filler: Any, pads_left: bool, /
+) -> list[list[Any]]:
+    """A list for each row of a flat column, filled to the width. Values of eight bytes become tuples."""
+
+def fill_matrix(matrix: Any, rows: list[Any], pads_left: bool, /) -> bool:
+    """Copy each row into one of an int64 matrix. False unless they are lists of ints that fit."""
 
 # For chat templates.
 def write_json(value: object, style: tuple[bool, str | None, str, str, bool] | None, /) -> str | None: ...

@@ -29,6 +29,7 @@ class Batch:
     type_ids: NDArray[np.uint8] | None = None
     special_mask: NDArray[np.uint8] | None = None
     spans: NDArray[np.uint32] | None = None  # (start, end) in characters
+    sources: NDArray[np.int64] | None = None  # with overflow: for each row, the index of its text
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> Batch:

@@ -27,9 +27,18 @@ def set_simd(name: str) -> None:
 
 def build(kind: str, spec: Mapping[str, Any]) -> Any:
     """Call ft_KIND_new on an ft_KIND_spec, and return a pointer that frees the result when dropped."""
+    return _make(getattr(lib, f"ft_{kind}_new"), kind, spec)
+
+
+def edit_model(spec: Mapping[str, Any]) -> Any:
+    """The same for ft_model_edit. The base must outlive the result."""
+    return _make(lib.ft_model_edit, "model", spec)
+
+
+def _make(constructor: Any, kind: str, spec: Mapping[str, Any]) -> Any:
     alive: list[Any] = []
     result = ffi.new(f"ft_{kind} **")
-    status = getattr(lib, f"ft_{kind}_new")(_convert(ffi.typeof(f"ft_{kind}_spec *"), spec, alive), result)
+    status = constructor(_convert(ffi.typeof(constructor).args[0], spec, alive), result)
     if status == lib.FT_BAD_TABLE:
         raise Unsupported(f"the tables of the {kind} are inconsistent or past a limit")
     check(status)
@@ -48,7 +57,7 @@ def _convert(ctype: Any, value: Any, alive: list[Any]) -> Any:
         return {name: _convert(fields[name].type, item, alive) for name, item in value.items()}
     if ctype.kind == "enum":
         return ctype.relements[value]
-    if ctype.kind != "pointer":
+    if ctype.kind != "pointer" or isinstance(value, ffi.CData):
         return value
     if value is None:
         return ffi.NULL

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from vllm_fasttok.core import _glue
 from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
 from vllm_fasttok.core.binding import address, build, ffi, lib, simd
+from vllm_fasttok.core.compile.edits import Basis
 from vllm_fasttok.core.compile.strings import Spec
 from vllm_fasttok.core.decoder import Decoder
 
@@ -34,6 +35,9 @@ class Options(NamedTuple):
     with_layout: bool = False  # fill Batch.type_ids and Batch.special_mask
     with_spans: bool = False  # fill Batch.spans
     private: bool = False  # neither read nor write any cache that outlives the call, whatever `reuse` says
+    stride: int = 0  # how many tokens a slice of a truncated text shares with the slice before
+    with_overflow: bool = False  # a row for every slice, not only the first; fill Batch.sources
+    with_details: bool = False  # encode_records sets it
 
 
 _glue.bind_options(
@@ -43,7 +47,7 @@ _glue.bind_options(
         for name, default in Options._field_defaults.items()
         if isinstance(default, bool)
     ],
-    *map(Options._fields.index, ("max_length", "truncation", "cache_salt")),
+    *map(Options._fields.index, ("max_length", "truncation", "stride", "cache_salt")),
 )
 
 
@@ -53,7 +57,8 @@ class Engine:
     encode: Callable[..., list[int]]
     """encode(text, options, pair=None, /): the C method itself, so that a call costs no Python frame."""
 
-    def __init__(self, spec: Spec, decoder: Decoder, summary: str) -> None:
+    def __init__(self, spec: Spec, decoder: Decoder, summary: str, basis: Basis | None = None) -> None:
+        self.basis = basis  # of an engine that can be edited
         self.model = build("model", spec)
         self._encoder = _glue.Encoder(address(self.model), self.model, spec["id_count"])
         self._summary = summary
@@ -63,16 +68,38 @@ class Engine:
         self.decode_utf8 = decoder.decode_utf8
 
     def encode_batch(
-        self, texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None = None
+        self,
+        texts: Sequence[Any],
+        options: Options,
+        pairs: Sequence[Any] | None = None,
+        pre_split: bool = False,
     ) -> Batch:
-        """Encode each text, with its pair if it has one, into flat arrays."""
-        return _batch(self._encoder.encode_batch(*_rows(texts, options, pairs)), options)
+        """Encode each text, with its pair if it has one, into flat arrays.
+
+        With `pre_split`, each text is a tuple of words.
+        """
+        return _batch(self._encoder.encode_batch(*_rows(texts, options, pairs, pre_split)), options)
 
     def encode_lists(
-        self, texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None = None
+        self,
+        texts: Sequence[Any],
+        options: Options,
+        pairs: Sequence[Any] | None = None,
+        pre_split: bool = False,
     ) -> list[list[int]]:
-        """The same as a list of ids for each row."""
-        return self._encoder.encode_lists(*_rows(texts, options, pairs))
+        """The same as a list of ids for each text. It takes no overflow."""
+        return self._encoder.encode_lists(*_rows(texts, options, pairs, pre_split))
+
+    def encode_records(
+        self,
+        texts: Sequence[Any],
+        options: Options,
+        pairs: Sequence[Any] | None = None,
+        pre_split: bool = False,
+    ) -> list[bytes]:
+        """All that stock knows of each text's tokens, overflow included. See native/python/part.h."""
+        options = options._replace(with_layout=False, with_spans=True, with_overflow=True, with_details=True)
+        return self._encoder.encode_records(*_rows(texts, options, pairs, pre_split))
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
@@ -83,21 +110,24 @@ class Engine:
         return f"native on {simd()}: {self._summary}"
 
 
-def _rows(texts: Sequence[str], options: Options, pairs: Sequence[str | None] | None) -> tuple[Any, ...]:
+def _rows(
+    texts: Sequence[Any], options: Options, pairs: Sequence[Any] | None, pre_split: bool
+) -> tuple[Any, ...]:
     firsts, seconds = hold_texts(texts), () if pairs is None else hold_texts(pairs)
     if pairs is not None and len(firsts) != len(seconds):
         raise ValueError(f"the batch has {len(firsts)} texts but {len(seconds)} pairs")
-    return firsts, options, seconds
+    return firsts, options, seconds, pre_split
 
 
 def _batch(arrays: tuple[Any, ...], options: Options) -> Batch:
-    ids, offsets, type_ids, special_mask, spans = arrays
+    ids, offsets, type_ids, special_mask, spans, sources = arrays
     return Batch(
         np.frombuffer(ids, np.uint32),
         np.frombuffer(offsets, np.int64),
         np.frombuffer(type_ids, np.uint8) if options.with_layout else None,
         np.frombuffer(special_mask, np.uint8) if options.with_layout else None,
         np.frombuffer(spans, np.uint32).reshape(-1, 2) if options.with_spans else None,
+        np.frombuffer(sources, np.int64) if options.with_overflow else None,
     )
 
 

@@ -78,9 +78,8 @@ def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tok
     if len(config["model"]["vocab"]) != backend.get_vocab_size(with_added_tokens=False):
         raise Unsupported("tokens that share an id")  # the JSON keeps only one of them
     compiled = compile_pipeline(config, added)
-    return Engine(
-        compiled.spec, Decoder(compiled.tokens, compiled.special_ids, config["decoder"]), compiled.summary
-    )
+    decoder = Decoder(compiled.tokens, compiled.special_ids, config["decoder"])
+    return Engine(compiled.spec, decoder, compiled.summary, compiled.basis)
 
 
 @not_as_use()

@@ -14,6 +14,7 @@ from transformers import TokenizersBackend
 
 from vllm_fasttok.hf.calls.decoding import NativeDecoding
 from vllm_fasttok.hf.calls.encoding import NativeEncoding
+from vllm_fasttok.hf.calls.padding import NativePadding
 from vllm_fasttok.hf.chatting import NativeChatting
 from vllm_fasttok.hf.tiktoken.kimi import NativeKimi
 from vllm_fasttok.hf.tracking.tracker import tracker_of
@@ -32,7 +33,7 @@ class Serialized:
             return super()._encode_plus(*args, **kwargs)  # type: ignore[misc]
 
 
-class Native(NativeEncoding, NativeDecoding, NativeChatting):
+class Native(NativeEncoding, NativeDecoding, NativePadding, NativeChatting):
     """What comes after the model's class."""
 
 
@@ -56,6 +57,7 @@ def accelerated_class(stock: type, outer: type) -> type:
             _has_plain_encode=plain,
             _has_own_conversion=bool(overridden(stock, "_convert_encoding", "set_truncation_and_padding")),
             _has_plain_decode=not overridden(stock, "decode", "_decode"),
+            _has_plain_pad=not overridden(stock, "_pad", "_get_padding_truncation_strategies"),
         )
         model = () if stock is TokenizersBackend else (stock,)
         bases = (outer, *model, Native) if plain else (outer, Serialized, *model, Native)

@@ -12,7 +12,7 @@ from vllm_fasttok.hf.report import log_stock
 from vllm_fasttok.hf.tiktoken import FastEncoding
 from vllm_fasttok.hf.tiktoken.kimi import is_like_kimi
 from vllm_fasttok.hf.tracking.backend import backend_of, copy_backend
-from vllm_fasttok.hf.tracking.tracker import EVERYTHING, attach_tracker, tracker_of
+from vllm_fasttok.hf.tracking.tracker import attach_tracker, tracker_of
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def _convert(tokenizer: T) -> T:
             log_stock(str(error))
             return tokenizer
         if sum(isinstance(value, _HANDLES) for value in state.values()) > 1:  # the class keeps a handle
-            tracker.watch(EVERYTHING)
+            tracker.watch()
     tokenizer.__class__ = accelerated_class(type(tokenizer), Outer)
     return tokenizer
 

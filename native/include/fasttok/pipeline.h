@@ -15,6 +15,13 @@ typedef struct {
     const uint8_t *flags;
 } ft_added_spec;
 
+typedef struct {
+    const uint8_t *bytes;
+    uint32_t size, id;
+    uint8_t flags;
+    bool normalized;
+} ft_added_token;
+
 // ---- Splitting
 
 // A plane is a class of characters, such as the letters. A table has a byte for each code point, whose bit p
@@ -143,6 +150,7 @@ typedef struct {
 typedef struct {
     const ft_template_item *items;
     size_t count;
+    ft_strings texts; // for each item, its token's string
 } ft_template;
 
 // ---- The whole pipeline
@@ -172,6 +180,14 @@ typedef struct {
     const ft_wordpiece_spec *wordpiece;
 
     ft_template single, pair;
+    // Stock gives a text's later slices the text's index as their type, whatever the template says. Only
+    // RobertaProcessing overwrites that, and only if it adds its tokens.
+    bool types_every_slice;
+    bool lacks_post_processor; // stock then records a range only for the first slices of a pair
+
+    ft_strings token_texts; // by id, as the vocabulary writes them
+    // Where a space stands for U+2581 (see compile/spaces.py), which a token's string must show.
+    bool exchanged_in_normalizer, exchanged_in_words;
 
     uint32_t id_count;
     const uint32_t *widths;   // by id: the fewest bytes of a word that the token covers, or 0 if that varies

@@ -12,10 +12,28 @@ FT_INLINE const uint8_t *token_bytes(const ft_added *added, size_t token) {
     return added->bytes + added->offsets[token];
 }
 
+static bool sorts_before(const uint8_t *left, size_t left_size, const uint8_t *right, size_t right_size) {
+    int order = memcmp(left, right, FT_MIN(left_size, right_size));
+    return order < 0 || (!order && left_size < right_size);
+}
+
 static bool in_order(const ft_added *added, size_t token) {
-    size_t before = token_size(added, token - 1), size = token_size(added, token);
-    int order = memcmp(token_bytes(added, token - 1), token_bytes(added, token), FT_MIN(before, size));
-    return order < 0 || (!order && before < size);
+    return sorts_before(token_bytes(added, token - 1), token_size(added, token - 1),
+                        token_bytes(added, token), token_size(added, token));
+}
+
+// Checks the token and enters it in the filter.
+static ft_status admit(ft_added *added, size_t token, uint32_t id_count) {
+    const uint8_t *bytes = token_bytes(added, token);
+    size_t size = token_size(added, token);
+    if (!size || !ft_utf8_valid(bytes, size) || added->ids[token] >= id_count) return FT_BAD_TABLE;
+    if (token && !in_order(added, token)) return FT_BAD_TABLE;
+    ft_byte_set_add(&added->filter.first, bytes[0]);
+    if (size > 1)
+        ft_byte_set_add(&added->filter.second, bytes[1]);
+    else
+        ft_byte_set_add(&added->filter.alone, bytes[0]);
+    return FT_OK;
 }
 
 ft_status ft_added_init(ft_added *added, const ft_added_spec *spec, uint32_t id_count) {
@@ -28,20 +46,62 @@ ft_status ft_added_init(ft_added *added, const ft_added_spec *spec, uint32_t id_
     added->flags = ft_copy(spec->flags, count);
     if (!added->bytes || !added->offsets || !added->ids || !added->flags) return FT_NO_MEMORY;
     for (size_t token = 0; token < count; token++) {
-        const uint8_t *bytes = token_bytes(added, token);
-        size_t size = token_size(added, token);
-        if (!size || !ft_utf8_valid(bytes, size) || added->ids[token] >= id_count) return FT_BAD_TABLE;
-        if (token && !in_order(added, token)) return FT_BAD_TABLE;
-        added->by_first_byte[bytes[0] + 1]++;
-        ft_byte_set_add(&added->filter.first, bytes[0]);
-        if (size > 1)
-            ft_byte_set_add(&added->filter.second, bytes[1]);
-        else
-            ft_byte_set_add(&added->filter.alone, bytes[0]);
+        FT_TRY(admit(added, token, id_count));
+        added->by_first_byte[token_bytes(added, token)[0] + 1]++;
     }
     for (int byte = 0; byte < 256; byte++) added->by_first_byte[byte + 1] += added->by_first_byte[byte];
     added->count = count;
     return FT_OK;
+}
+
+// A copy of the `size` old bytes with new ones at `position`, and the slack. NULL if memory has run out.
+static void *with_inserted(const void *old, size_t size, size_t position, const void *new, size_t new_size) {
+    uint8_t *copy = malloc(size + new_size + FT_SLACK);
+    if (!copy) return NULL;
+    if (size) memcpy(copy, old, position);
+    memcpy(copy + position, new, new_size);
+    if (size) memcpy(copy + position + new_size, (const uint8_t *)old + position, size - position);
+    return copy;
+}
+
+// The first token that does not sort before the new one.
+static size_t place_for(const ft_added *added, const ft_added_token *token) {
+    size_t low = 0, high = added->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (sorts_before(token_bytes(added, middle), token_size(added, middle), token->bytes, token->size))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+ft_status ft_added_insert(ft_added *added, const ft_added *old, const ft_added_token *token) {
+    static const uint32_t no_offsets[] = {0};
+    const uint32_t *offsets = old->count ? old->offsets : no_offsets;
+    size_t count = old->count, at = place_for(old, token), word = sizeof(uint32_t);
+    if (!token->size || token->size > UINT32_MAX - offsets[count]) return FT_BAD_TABLE;
+    *added = *old;
+    added->bytes = with_inserted(old->bytes, offsets[count], offsets[at], token->bytes, token->size);
+    added->offsets = with_inserted(offsets, (count + 1) * word, at * word, offsets + at, word);
+    added->ids = with_inserted(old->ids, count * word, at * word, &token->id, word);
+    added->flags = with_inserted(old->flags, count, at, &token->flags, 1);
+    if (!added->bytes || !added->offsets || !added->ids || !added->flags) return FT_NO_MEMORY;
+    added->count++;
+    for (size_t later = at + 1; later <= added->count; later++) added->offsets[later] += token->size;
+    for (int byte = token->bytes[0]; byte < 256; byte++) added->by_first_byte[byte + 1]++;
+    return at < count && !in_order(added, at + 1) ? FT_BAD_TABLE : admit(added, at, FT_MAX_IDS);
+}
+
+ft_status ft_added_copy(ft_added *added, const ft_added *old) {
+    if (!old->count) return FT_OK;
+    *added = *old;
+    added->bytes = ft_copy(old->bytes, old->offsets[old->count]);
+    added->offsets = ft_copy(old->offsets, (old->count + 1) * sizeof(uint32_t));
+    added->ids = ft_copy(old->ids, old->count * sizeof(uint32_t));
+    added->flags = ft_copy(old->flags, old->count);
+    return added->bytes && added->offsets && added->ids && added->flags ? FT_OK : FT_NO_MEMORY;
 }
 
 void ft_added_clear(ft_added *added) {

@@ -29,6 +29,9 @@ typedef struct {
 } ft_added_scan;
 
 ft_status ft_added_init(ft_added *added, const ft_added_spec *spec, uint32_t id_count);
+ft_status ft_added_copy(ft_added *added, const ft_added *old);
+// A copy of `old` with one more token.
+ft_status ft_added_insert(ft_added *added, const ft_added *old, const ft_added_token *token);
 void ft_added_clear(ft_added *added);
 
 // Moves to the next token. Tokens with any of the flags in `ignored` stay text.

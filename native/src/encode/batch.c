@@ -11,7 +11,7 @@ typedef struct {
 } batch;
 
 static size_t weight(const ft_row *row) {
-    return row->first.length + row->second.length + FT_ROW_OVERHEAD;
+    return ft_units_of(row->first) + ft_units_of(row->second) + FT_ROW_OVERHEAD;
 }
 
 static ft_status encode_rows(ft_call *call, const ft_task *task, const void *job, ft_tokens *out) {
@@ -46,7 +46,9 @@ static ft_status encode_batch(ft_call *call, const batch *all, size_t count, ft_
     for (size_t row = 0; row < count; row++) total += weight(all->rows + row);
     // A guess that spares most batches the copies of growing. Pages that stay unused cost nothing.
     if (call->options->truncation == FT_KEEP_ALL) FT_TRY(ft_reserve_tokens(out, total / 3, call->options));
-    if (ft_thread_count() == 1) return encode_rows(call, &(ft_task){.end = count}, all, out);
+    // Threads hand back only the arrays that have one row for each of the caller's.
+    if (ft_thread_count() == 1 || call->options->with_overflow)
+        return encode_rows(call, &(ft_task){.end = count}, all, out);
     size_t too_large = FT_MAX(total / ft_thread_count() / 2, 8 * FT_TASK_UNITS);
     for (size_t start = 0, end; start < count; start = end) {
         size_t size = weight(all->rows + start);
@@ -61,10 +63,10 @@ static ft_status encode_batch(ft_call *call, const batch *all, size_t count, ft_
 // About how much of the rows will be read, since truncation may stop early.
 static size_t expected_units(const ft_row *rows, size_t count, const ft_options *options) {
     size_t most = SIZE_MAX, total = 0;
-    if (options->truncation != FT_KEEP_ALL)
+    if (options->truncation != FT_KEEP_ALL && !options->with_overflow)
         most = FT_MIN(options->max_length, FT_MAX_TEXT_BYTES) * FT_UNITS_PER_TOKEN;
     for (size_t row = 0; row < count; row++)
-        total += FT_MIN(rows[row].first.length, most) + FT_MIN(rows[row].second.length, most);
+        total += FT_MIN(ft_units_of(rows[row].first), most) + FT_MIN(ft_units_of(rows[row].second), most);
     return total;
 }
 
@@ -76,6 +78,7 @@ static uint64_t now(void) {
 
 ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row_count, const ft_options *options,
                     ft_tokens *tokens, int64_t *ends) {
+    if (options->with_details && !(options->with_overflow && options->with_spans)) return FT_DECLINED;
     size_t units = expected_units(rows, row_count, options);
     ft_call call = {.model = model,
                     .options = options,
@@ -85,6 +88,8 @@ ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row_count,
     if (!call.workspace) return FT_NO_MEMORY;
     uint64_t started = now();
     tokens->count = 0;
+    tokens->part_count = 0;
+    tokens->text_size = 0;
     ft_status status = encode_batch(&call, &(batch){rows, ends}, row_count, tokens);
     call.workspace->statistics.calls = 1;
     call.workspace->statistics.nanoseconds = now() - started;

@@ -1,7 +1,8 @@
 // The steps of encoding, from the outside in. Each file calls only those below it.
 //
 //     batch.c     rows, spread over threads
-//     row.c       truncation and the template
+//     row.c       truncation, and the slices that it leaves over
+//     part.c      the template around slices
 //     sequence.c  one text, cut into windows
 //     spread.c    tasks on several threads
 //     emit.c      the ids and places of a passage's words
@@ -35,19 +36,40 @@ ft_place ft_place_of(ft_view token, const uint8_t *traits);
 // Makes one passage of the rows' whole texts, with an insertion that starts each. It reuses nothing.
 ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage);
 
+// The same for words that the caller has split.
+ft_status ft_prepare_words(ft_call *call, const ft_text *words, size_t count, ft_passage *passage);
+
 ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence *out);
+
+// Appends a token's string to `*size` bytes. If `exchanged`, each space becomes U+2581 again.
+ft_status ft_append_text(ft_buffer *texts, size_t *size, ft_view text, bool exchanged);
 
 // ---- A text
 
 enum { FT_UNITS_PER_TOKEN = 5 }; // a first guess at how much text truncation keeps
 
-// The end of a part of about `size` units: a cut, or the text's length.
+// About how many characters the text has.
+FT_INLINE size_t ft_units_of(ft_text text) {
+    return text.encoding == FT_WORDS ? text.length * FT_UNITS_PER_TOKEN : text.length;
+}
+
+// The end of a window of about `size` units: a cut, or the text's length.
 size_t ft_cut_after(const ft_model *model, ft_text text, size_t start, size_t size);
 
 // Encodes at least `wanted` tokens, which is more than truncation keeps, from the end that it keeps. Sets
 // `whole` if the sequence has them all.
 ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, bool reuse, ft_sequence *out,
                              bool *whole);
+
+// Some tokens of one text of a row.
+typedef struct {
+    const ft_sequence *sequence;
+    size_t start, count; // in the sequence
+    uint32_t index;      // among the text's slices
+} ft_slice;
+
+// Appends the template's tokens, with the slices in their places.
+ft_status ft_add_part(const ft_call *call, bool is_pair, const ft_slice slices[2], ft_tokens *out);
 
 // Appends the rows' tokens, and writes where each row's end.
 ft_status ft_encode_rows(ft_call *call, const ft_row *rows, size_t count, ft_tokens *out, int64_t *ends);

@@ -7,21 +7,43 @@ typedef struct {
     uint32_t *ids;
     ft_place *places; // NULL unless spans are wanted
     size_t count, insertions_done;
+    ft_sequence *labelled;  // NULL unless details are wanted
+    uint32_t next_position; // of the first insertion that is not done
 } emitter;
 
-// Emits the insertions up to a position, and returns the position of the next.
-static uint32_t emit_insertions(emitter *out, uint32_t position) {
+// Records the word and the string of the token at `index`.
+static ft_status label(ft_sequence *sequence, size_t index, ft_view text, bool exchanged) {
+    ft_label *labels = sequence->labels.data;
+    labels[index] = (ft_label){sequence->word_count - 1, sequence->text_size};
+    return ft_append_text(&sequence->texts, &sequence->text_size, text, exchanged);
+}
+
+// Stock counts an added token as a word, unless the caller has said what the words are.
+static ft_status label_insertion(emitter *out, const ft_insertion *insertion) {
+    out->labelled->word_count += out->passage->is_pre_split ? insertion->starts_text : insertion->count;
+    if (!insertion->count) return FT_OK;
+    assert(insertion->count == 1); // details reuse no segments
+    ft_view text = {out->passage->token_texts + insertion->text.start,
+                    insertion->text.end - insertion->text.start, NULL};
+    return label(out->labelled, out->count, text, false);
+}
+
+// Emits the insertions up to a position.
+static ft_status emit_insertions(emitter *out, uint32_t position) {
     for (; out->insertions_done < out->passage->insertion_count; out->insertions_done++) {
         ft_insertion *insertion = out->passage->insertions + out->insertions_done;
-        if (insertion->position > position) return insertion->position;
+        out->next_position = insertion->position;
+        if (insertion->position > position) return FT_OK;
         insertion->emitted_at = out->count;
+        if (out->labelled) FT_TRY(label_insertion(out, insertion));
         if (!insertion->count) continue;
         memcpy(out->ids + out->count, out->passage->inserted_ids + insertion->first,
                insertion->count * sizeof(uint32_t));
         if (out->places) out->places[out->count] = insertion->place;
         out->count += insertion->count;
     }
-    return UINT32_MAX;
+    out->next_position = UINT32_MAX;
+    return FT_OK;
 }
 
 // Finds the bytes of the word that each of its tokens covers.
@@ -44,12 +66,29 @@ static ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, s
     return ft_encode_words(&call->model->words, &asked, 1, &scratch->lookup.model, &call->poll);
 }
 
+static ft_status label_word(emitter *out, ft_view word, const ft_span *ranges, size_t count) {
+    const ft_model *model = out->call->model;
+    const ft_passage *passage = out->passage;
+    bool follows_seam =
+        passage->stock_walls && !ft_bit(passage->stock_walls, word.bytes - passage->text.bytes);
+    out->labelled->word_count += !passage->is_pre_split && !follows_seam;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t id = out->ids[out->count + i];
+        bool is_verbatim = id == model->verbatim_id;
+        ft_view text = is_verbatim ? ft_view_slice(word, ranges[i].start, ranges[i].end)
+                                   : ft_string_at(&model->token_texts, id);
+        FT_TRY(label(out->labelled, out->count + i, text, is_verbatim && model->exchanged_in_words));
+    }
+    return FT_OK;
+}
+
 static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
     const uint32_t *ids = out->ids + out->count;
     size_t count = ft_put_ids(value, out->ids + out->count) - ids;
     const ft_model *model = out->call->model;
     const ft_span *ranges, *margins = model->margins;
     FT_TRY(find_ranges(out->call, word, ids, count, &ranges));
+    if (out->labelled) FT_TRY(label_word(out, word, ranges, count));
     for (size_t i = 0; i < count; i++) {
         ft_span range = ranges[i];
         assert(range.start < word.length && range.end && range.end <= word.length);
@@ -68,7 +107,8 @@ static ft_status emit_batch(emitter *out, const ft_word_batch *batch) {
     const uint32_t *starts = batch->starts;
     const ft_word_value *values = batch->values;
     for (size_t i = 0, count = batch->count; i < count;) {
-        uint32_t limit = emit_insertions(out, starts[i]);
+        if (out->next_position <= starts[i]) FT_TRY(emit_insertions(out, starts[i]));
+        uint32_t limit = out->next_position;
         if (out->places) {
             FT_TRY(emit_placed_word(out, ft_view_slice(out->passage->text, starts[i], batch->ends[i]),
                                     values + i));
@@ -98,6 +138,10 @@ ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence 
         out.places = ft_buffer_reserve(&sequence->places, most * sizeof(ft_place));
         if (!out.places) return FT_NO_MEMORY;
     }
+    if (call->options->with_details) {
+        out.labelled = sequence;
+        if (!ft_buffer_reserve(&sequence->labels, (most + 1) * sizeof(ft_label))) return FT_NO_MEMORY;
+    }
 
     ft_workspace *workspace = call->workspace;
     for (size_t first = 0; first < passage->word_count; first += FT_WORD_BATCH) {
@@ -116,7 +160,8 @@ ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence 
         workspace->statistics.word_misses += batch.misses;
         FT_TRY(ft_poll_after(&call->poll, batch.ends[batch.count - 1] - batch.starts[0]));
     }
-    emit_insertions(&out, UINT32_MAX);
+    FT_TRY(emit_insertions(&out, UINT32_MAX));
+    if (out.labelled) FT_TRY(label(sequence, out.count, (ft_view){passage->text.bytes, 0, NULL}, false));
     assert(out.count <= most && out.insertions_done == passage->insertion_count);
     sequence->count = out.count;
     return FT_OK;

@@ -15,6 +15,7 @@ typedef struct {
     ft_chain *chain; // NULL without reuse
     size_t inserted_count;
     bool at_text_start; // nothing of the text has been added yet
+    size_t token_text_size;
 } assembly;
 
 // The next free item of a list in the workspace, or NULL.
@@ -30,7 +31,10 @@ static ft_status insert(assembly *a, size_t first, ft_place place) {
     ft_insertion *added =
         next_item(&a->workspace->scratch.insertions, &a->passage->insertion_count, sizeof *added);
     if (!added) return FT_NO_MEMORY;
-    *added = (ft_insertion){a->passage->text.length, first, a->inserted_count - first, place, false, 0};
+    *added = (ft_insertion){.position = a->passage->text.length,
+                            .first = first,
+                            .count = a->inserted_count - first,
+                            .place = place};
     return FT_OK;
 }
 
@@ -54,14 +58,27 @@ ft_place ft_place_of(ft_view token, const uint8_t *traits) {
     return place;
 }
 
-static ft_status add_token(assembly *a, uint32_t id, ft_view token) {
+// The string of the token just inserted is the text that it matched, with the whitespace that it strips.
+static ft_status keep_token_text(assembly *a, ft_view token, bool normalized) {
+    ft_scratch *scratch = &a->workspace->scratch;
+    size_t start = a->token_text_size;
+    FT_TRY(ft_append_text(&scratch->token_texts, &a->token_text_size, token,
+                          normalized && a->model->exchanged_in_normalizer));
+    if (a->token_text_size > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
+    ft_insertion *insertions = scratch->insertions.data;
+    insertions[a->passage->insertion_count - 1].text = (ft_span){start, a->token_text_size};
+    return FT_OK;
+}
+
+static ft_status add_token(assembly *a, uint32_t id, ft_view token, bool normalized) {
     uint32_t *listed = next_item(&a->workspace->scratch.inserted_ids, &a->inserted_count, sizeof id);
     if (!listed) return FT_NO_MEMORY;
     *listed = id;
     if (a->chain) ft_chain_pass_token(a->chain, id);
     a->at_text_start = false;
-    return insert(a, a->inserted_count - 1,
-                  token.origins ? ft_place_of(token, a->model->traits) : (ft_place){0});
+    FT_TRY(insert(a, a->inserted_count - 1,
+                  token.origins ? ft_place_of(token, a->model->traits) : (ft_place){0}));
+    return a->options->with_details ? keep_token_text(a, token, normalized) : FT_OK;
 }
 
 // A segment that is `alone` in its window needs no copy.
@@ -131,7 +148,8 @@ static ft_status add_around_tokens(assembly *a, ft_view text, bool normalized, u
         if (!found) return FT_OK;
         // The token before may have stripped the whitespace that this one is made of.
         if (scan.start > scan.end) return FT_DECLINED;
-        if (scan.start < scan.end) FT_TRY(add_token(a, scan.id, ft_view_slice(text, scan.start, scan.end)));
+        if (scan.start < scan.end)
+            FT_TRY(add_token(a, scan.id, ft_view_slice(text, scan.start, scan.end), normalized));
         cuts &= ~FT_CUT_BEFORE; // the next segment starts after a token
     }
 }
@@ -163,6 +181,8 @@ static ft_status find_words(assembly *a) {
     ft_passage *passage = a->passage;
     passage->insertions = scratch->insertions.data;
     passage->inserted_ids = scratch->inserted_ids.data;
+    passage->token_texts = scratch->token_texts.data;
+    passage->tells_seams = a->options->with_details;
     return ft_split(&a->model->splitter, passage, &scratch->split);
 }
 
@@ -172,25 +192,41 @@ ft_status ft_prepare_passage(ft_call *call, ft_text text, size_t start, size_t e
     ft_view window;
     FT_TRY(read_window(call, text, start, end, &window));
     *passage = (ft_passage){.text = ft_view_slice(window, 0, 0)};
-    assembly a = {call->model, call->options, call->workspace, passage, chain, 0, false};
+    assembly a = {call->model, call->options, call->workspace, passage, chain, 0, false, 0};
     if (!start) FT_TRY(start_text(&a));
     unsigned cuts = (start ? FT_CUT_BEFORE : 0) | (end < text.length ? FT_CUT_AFTER : 0);
     FT_TRY(add_around_tokens(&a, window, false, cuts, true));
     return find_words(&a);
 }
 
-ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage) {
+static ft_status start_joining(ft_call *call, ft_passage *passage, assembly *a) {
     *passage = (ft_passage){.text.bytes = ft_buffer_reserve(&call->workspace->scratch.passage, 0)};
-    if (!passage->text.bytes) return FT_NO_MEMORY;
-    assembly a = {call->model, call->options, call->workspace, passage, NULL, 0, false};
-    for (const ft_row *row = rows; row < rows + count; row++)
-        for (int second = 0; second <= (row->second.units != NULL); second++) {
-            ft_text text = second ? row->second : row->first;
-            ft_view window;
-            FT_TRY(ft_check_text(text, call->options));
-            FT_TRY(read_window(call, text, 0, text.length, &window));
-            FT_TRY(start_text(&a));
-            FT_TRY(add_around_tokens(&a, window, false, 0, false));
-        }
+    *a = (assembly){call->model, call->options, call->workspace, passage, NULL, 0, false, 0};
+    return passage->text.bytes ? FT_OK : FT_NO_MEMORY;
+}
+
+static ft_status join_text(ft_call *call, assembly *a, ft_text text) {
+    ft_view window;
+    FT_TRY(ft_check_text(text, call->options));
+    FT_TRY(read_window(call, text, 0, text.length, &window));
+    FT_TRY(start_text(a));
+    return add_around_tokens(a, window, false, 0, false);
+}
+
+ft_status ft_prepare_rows(ft_call *call, const ft_row *rows, size_t count, ft_passage *passage) {
+    assembly a;
+    FT_TRY(start_joining(call, passage, &a));
+    for (const ft_row *row = rows; row < rows + count; row++) {
+        FT_TRY(join_text(call, &a, row->first));
+        if (row->second.units) FT_TRY(join_text(call, &a, row->second));
+    }
+    return find_words(&a);
+}
+
+ft_status ft_prepare_words(ft_call *call, const ft_text *words, size_t count, ft_passage *passage) {
+    assembly a;
+    FT_TRY(start_joining(call, passage, &a));
+    passage->is_pre_split = true;
+    for (size_t i = 0; i < count; i++) FT_TRY(join_text(call, &a, words[i]));
     return find_words(&a);
 }

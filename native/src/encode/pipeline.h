@@ -7,8 +7,14 @@
 #include "normalize/normalizer.h"
 #include "split/split.h"
 
+// What a model frees. Each includes those before it, and the rest is borrowed.
+typedef enum { FT_OWNS_ADDED, FT_OWNS_EDITS, FT_OWNS_ALL } ft_ownership;
+
 struct ft_model {
-    uint64_t serial; // never used twice in a process, unlike an address
+    // Never used twice in a process, unlike an address. Edited models keep it: the caches hold the ids of
+    // words and of normalized segments, which no added token or template changes.
+    uint64_t serial;
+    ft_ownership owns;
     uint8_t *traits;
     bool can_cut;
     ft_added raw_added, normalized_added;
@@ -16,8 +22,17 @@ struct ft_model {
     ft_splitter splitter;
     ft_word_model words;
     ft_template single, pair;
+    ft_strings token_texts;
+    bool types_every_slice, lacks_post_processor, exchanged_in_normalizer, exchanged_in_words;
     uint32_t *widths;
     ft_span *margins;
-    uint32_t verbatim_id; // Unigram's unk, whose margins are those of the text that it stands for
+    uint32_t verbatim_id; // Unigram's unk, whose string and margins are those of the text that it stands for
     bool keeps_prefix_margin, needs_origins, may_decline;
 };
+
+// String i, or an empty one if there are fewer.
+FT_INLINE ft_view ft_string_at(const ft_strings *strings, size_t i) {
+    if (i >= strings->count) return (ft_view){(const uint8_t *)"", 0, NULL};
+    return (ft_view){strings->bytes + strings->offsets[i], strings->offsets[i + 1] - strings->offsets[i],
+                     NULL};
+}

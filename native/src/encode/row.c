@@ -1,4 +1,4 @@
-// Rows, each one text or a pair: truncation and the template, by stock's rules.
+// Rows, each one text or a pair: truncation and overflow, by stock's rules.
 #include "encode/call.h"
 
 enum { LONGEST_JOINED = 4 << 10, JOINED_UNITS = 16 << 10, JOINED_ROWS = 1024 };
@@ -12,13 +12,20 @@ typedef struct {
     size_t kept; // after truncation
 } extent;
 
+static size_t count_ids(const ft_template *template) {
+    size_t count = 0;
+    for (size_t i = 0; i < template->count; i++) count += template->items[i].kind == FT_TEMPLATE_ID;
+    return count;
+}
+
 // The tokens that the texts may have together.
-static ft_status find_budget(const ft_options *options, const ft_template *template, size_t *budget) {
+static ft_status find_budget(const ft_model *model, const ft_options *options, bool is_pair, size_t *budget) {
     *budget = SIZE_MAX;
     if (options->truncation == FT_KEEP_ALL) return FT_OK;
-    size_t specials = 0;
-    for (size_t i = 0; options->add_special_tokens && i < template->count; i++)
-        specials += template->items[i].kind == FT_TEMPLATE_ID;
+    // Stock checks the stride against the template for one text, whatever the call.
+    if (options->stride && options->max_length - count_ids(&model->single) < options->stride)
+        return FT_DECLINED;
+    size_t specials = options->add_special_tokens ? count_ids(is_pair ? &model->pair : &model->single) : 0;
     if (options->max_length < specials) return FT_DECLINED; // stock's subtraction wraps
     *budget = options->max_length - specials;
     return FT_OK;
@@ -47,7 +54,7 @@ static bool needs_more(const ft_options *options, size_t budget, const extent te
 }
 
 static ft_status encode_texts(ft_call *call, const ft_row *row, size_t budget, extent texts[2]) {
-    size_t wanted = budget + (budget < SIZE_MAX);
+    size_t wanted = call->options->with_overflow ? SIZE_MAX : budget + (budget < SIZE_MAX);
     // In a pair, what comes before a text depends on the template and on the other text's truncation.
     bool reuse = ft_wants_reuse(call->options) && !row->second.units;
     texts[0] = (extent){0};
@@ -66,53 +73,71 @@ static ft_status encode_texts(ft_call *call, const ft_row *row, size_t budget, e
     return FT_OK;
 }
 
-static void trim_spans(const ft_model *model, const ft_place *places, size_t count, ft_span *spans) {
-    for (size_t i = 0; i < count; i++) {
-        ft_span span = places[i].span, margins = model->margins ? places[i].margins : (ft_span){0, 0};
-        if (model->keeps_prefix_margin && margins.start == 1 && (!i || !span.start)) margins.start = 0;
-        if (margins.start) span.start = FT_MIN(span.start + margins.start, span.end);
-        if (margins.end && span.end >= margins.end) span.end = FT_MAX(span.end - margins.end, span.start);
-        spans[i] = span;
-    }
+// If truncation keeps nothing of a text, the whole text is its second slice.
+static size_t count_slices(const ft_options *options, const extent *text) {
+    if (text->kept == text->count) return 1;
+    if (!text->kept) return 2;
+    size_t step = text->kept - options->stride;
+    return 1 + (text->count - text->kept + step - 1) / step;
 }
 
-static ft_status append(const ft_call *call, const ft_template_item *item, const extent texts[2],
-                        ft_tokens *out) {
-    static const ft_place nowhere;
-    const ft_options *options = call->options;
-    const uint32_t *ids = &item->id;
-    const ft_place *places = &nowhere;
-    size_t count = options->add_special_tokens;
-    if (item->kind != FT_TEMPLATE_ID) {
-        int text = item->kind == FT_TEMPLATE_SECOND;
-        count = texts[text].kept;
-        assert(count <= texts[text].count);
-        if (!count) return FT_OK;
-        size_t first = texts[text].start + (options->truncate_left ? texts[text].count - count : 0);
-        ids = (uint32_t *)texts[text].sequence->ids.data + first;
-        if (options->with_spans) places = (ft_place *)texts[text].sequence->places.data + first;
+static ft_slice slice_of(const ft_options *options, const extent *text, size_t index) {
+    if (!text->kept) return (ft_slice){text->sequence, text->start, index ? text->count : 0, index};
+    size_t passed = index * (text->kept - options->stride), count = FT_MIN(text->kept, text->count - passed);
+    size_t start = options->truncate_left ? text->count - passed - count : passed;
+    return (ft_slice){text->sequence, text->start + start, count, index};
+}
+
+// Which text the template has first, or -1 unless it has each once: stock's parts then multiply further.
+static int leading_text(const ft_model *model, bool is_pair) {
+    const ft_template *template = is_pair ? &model->pair : &model->single;
+    int leading = -1, uses[2] = {0, 0};
+    for (size_t i = 0; i < template->count; i++) {
+        if (template->items[i].kind == FT_TEMPLATE_ID) continue;
+        int text = template->items[i].kind == FT_TEMPLATE_SECOND;
+        uses[text]++;
+        if (leading < 0) leading = text;
     }
-    FT_TRY(ft_reserve_tokens(out, count, options));
-    memcpy((uint32_t *)out->ids.data + out->count, ids, count * sizeof *ids);
-    if (options->with_layout) {
-        memset((uint8_t *)out->type_ids.data + out->count, item->type_id, count);
-        memset((uint8_t *)out->special_mask.data + out->count, item->kind == FT_TEMPLATE_ID, count);
+    return uses[0] == 1 && uses[1] == is_pair ? leading : -1;
+}
+
+// The parts after a row's first, in stock's order: each later slice of the leading text with every slice of
+// the other, and then its first slice with each later one of the other.
+static ft_status add_overflow(ft_call *call, bool is_pair, const extent texts[2], ft_tokens *out) {
+    int leading = leading_text(call->model, is_pair);
+    if (leading < 0) return FT_DECLINED;
+    size_t leading_count = count_slices(call->options, texts + leading);
+    size_t other_count = count_slices(call->options, texts + !leading);
+    for (size_t turn = 1; turn <= leading_count; turn++) {
+        size_t index = turn % leading_count;
+        ft_slice slices[2];
+        slices[leading] = slice_of(call->options, texts + leading, index);
+        for (size_t other = index ? 0 : 1; other < other_count; other++) {
+            slices[!leading] = slice_of(call->options, texts + !leading, other);
+            FT_TRY(ft_add_part(call, is_pair, slices, out));
+            FT_TRY(ft_poll_after(&call->poll, slices[0].count + slices[1].count));
+        }
     }
-    if (options->with_spans) trim_spans(call->model, places, count, (ft_span *)out->spans.data + out->count);
-    out->count += count;
-    call->workspace->statistics.tokens += count;
     return FT_OK;
 }
 
 // Encodes the texts too, unless they are given.
 static ft_status add_row(ft_call *call, const ft_row *row, extent *given, ft_tokens *out, int64_t *end) {
-    const ft_template *template = row->second.units ? &call->model->pair : &call->model->single;
+    const ft_options *options = call->options;
+    bool is_pair = row->second.units;
     size_t budget;
     extent encoded[2], *texts = given ? given : encoded;
-    FT_TRY(find_budget(call->options, template, &budget));
+    FT_TRY(find_budget(call->model, options, is_pair, &budget));
     if (!given) FT_TRY(encode_texts(call, row, budget, texts));
-    FT_TRY(share_budget(call->options->truncation, row->second.units, budget, texts));
-    for (size_t i = 0; i < template->count; i++) FT_TRY(append(call, template->items + i, texts, out));
+    FT_TRY(share_budget(options->truncation, is_pair, budget, texts));
+    ft_slice slices[2];
+    for (int i = 0; i < 2; i++) {
+        bool is_sliced = texts[i].kept && texts[i].kept < texts[i].count;
+        if (is_sliced && options->stride >= texts[i].kept) return FT_DECLINED; // stock panics
+        slices[i] = slice_of(options, texts + i, 0);
+    }
+    FT_TRY(ft_add_part(call, is_pair, slices, out));
+    if (options->with_overflow) FT_TRY(add_overflow(call, is_pair, texts, out));
     *end = out->count;
     return FT_OK;
 }
@@ -144,9 +169,10 @@ static ft_status add_joined_rows(ft_call *call, const ft_row *rows, size_t count
 // How many of the first rows are short, and would not gain from stopping early.
 static size_t count_joinable(const ft_options *options, const ft_row *rows, size_t count) {
     size_t joined = 0;
-    for (size_t units = 0;
-         !ft_wants_reuse(options) && joined < FT_MIN(count, JOINED_ROWS) && units < JOINED_UNITS; joined++) {
+    if (ft_wants_reuse(options) || options->with_details) return 0;
+    for (size_t units = 0; joined < FT_MIN(count, JOINED_ROWS) && units < JOINED_UNITS; joined++) {
         size_t length = rows[joined].first.length + rows[joined].second.length;
+        if (rows[joined].first.encoding == FT_WORDS || rows[joined].second.encoding == FT_WORDS) break;
         if (length > LONGEST_JOINED ||
             (options->truncation != FT_KEEP_ALL && length / FT_UNITS_PER_TOKEN / 2 > options->max_length))
             break;

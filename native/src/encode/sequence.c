@@ -100,7 +100,6 @@ static bool may_stop_early(const ft_model *model, const ft_options *options) {
 
 static ft_status encode_wanted(ft_call *call, ft_text text, size_t wanted, ft_chain *chain, ft_sequence *out,
                                bool *whole) {
-    *whole = true;
     if (wanted >= text.length / FT_UNITS_PER_TOKEN || !may_stop_early(call->model, call->options))
         return encode_to_end(call, text, 0, chain, out);
 
@@ -121,10 +120,30 @@ static size_t kept_prefix(const ft_options *options, size_t count, size_t wanted
     return options->truncate_left ? 0 : wanted - 1;
 }
 
+// Many words share a passage, as short rows do.
+static ft_status encode_words(ft_call *call, ft_text text, ft_sequence *out) {
+    const ft_text *words = text.units;
+    if (text.length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
+    for (size_t start = 0, end = 0; start < text.length; start = end) {
+        for (size_t units = 0; end < text.length && units < WINDOW_UNITS; end++)
+            units += words[end].length + 1;
+        ft_passage passage;
+        FT_TRY(ft_prepare_words(call, words + start, end - start, &passage));
+        FT_TRY(ft_emit_passage(call, &passage, out));
+    }
+    return FT_OK;
+}
+
 ft_status ft_encode_sequence(ft_call *call, ft_text text, size_t wanted, bool reuse, ft_sequence *out,
                              bool *whole) {
-    FT_TRY(ft_check_text(text, call->options));
     out->count = 0;
+    out->text_size = 0;
+    out->word_count = 0;
+    *whole = true;
+    if (text.encoding == FT_WORDS) return encode_words(call, text, out);
+    FT_TRY(ft_check_text(text, call->options));
+    // One window, since a cut may lie at a seam, inside what stock counts as one word.
+    if (call->options->with_details) return encode_window(call, text, 0, text.length, NULL, out);
     ft_chain chain;
     if (reuse) ft_chain_start(&chain, &call->workspace->scratch.chain, call->model->serial, call->options);
     FT_TRY(encode_wanted(call, text, wanted, reuse ? &chain : NULL, out, whole));

@@ -48,12 +48,13 @@ __attribute__((constructor)) static void watch_forks(void) {
 
 // Frees the buffers, if together they hold more than `kept` bytes.
 static void trim_scratch(ft_workspace *workspace, size_t kept) {
-    enum { COUNT = sizeof(ft_scratch) / sizeof(ft_buffer), OTHERS = 8 };
-    ft_sequence *sequences = workspace->sequences;
+    enum { COUNT = sizeof(ft_scratch) / sizeof(ft_buffer), OTHERS = 12 };
+    ft_sequence *first = workspace->sequences, *second = first + 1;
     ft_tokens *spool = &workspace->spool;
-    ft_buffer *buffers[OTHERS + COUNT] = {&sequences[0].ids,    &sequences[0].places, &sequences[1].ids,
-                                          &sequences[1].places, &spool->ids,          &spool->type_ids,
-                                          &spool->special_mask, &spool->spans};
+    ft_buffer *buffers[OTHERS + COUNT] = {&first->ids,      &first->places,       &first->labels,
+                                          &first->texts,    &second->ids,         &second->places,
+                                          &second->labels,  &second->texts,       &spool->ids,
+                                          &spool->type_ids, &spool->special_mask, &spool->spans};
     for (size_t i = 0; i < COUNT; i++) buffers[OTHERS + i] = (ft_buffer *)&workspace->scratch + i;
     size_t total = 0;
     for (size_t i = 0; i < OTHERS + COUNT; i++) total += buffers[i]->capacity;

@@ -7,17 +7,28 @@
 #include "normalize/normalizer.h"
 #include "split/split.h"
 
+// What only details need to know of a token.
+typedef struct {
+    uint32_t word;
+    size_t text_start; // of its string, in the sequence's `texts`
+} ft_label;
+
 // One text's tokens, before truncation and the template.
 typedef struct {
     size_t count;
     ft_buffer ids;
     ft_buffer places; // ft_place, with_spans
+
+    // With details. One more label than there are tokens tells where the last string ends.
+    ft_buffer labels, texts;
+    size_t text_size;
+    uint32_t word_count;
 } ft_sequence;
 
 // Memory that is kept only to save allocations: no call reads what another wrote. It consists of ft_buffers.
 typedef struct {
     ft_buffer window, window_origins;
-    ft_buffer passage, passage_origins, insertions, inserted_ids;
+    ft_buffer passage, passage_origins, insertions, inserted_ids, token_texts;
     ft_chain_scratch chain;
     ft_normalizer_scratch normalizer;
     ft_split_scratch split;

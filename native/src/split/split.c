@@ -40,6 +40,7 @@ ft_status ft_splitter_init(ft_splitter *splitter, const ft_split_spec *stages, s
         if (stage->kind == FT_SPLIT_PREFIX) classified = NULL; // it rewrites the text
         if (!stage_valid(stage, classified) || (stage > stages && stage[-1].bytewise && !stage->bytewise))
             return FT_BAD_TABLE;
+        if (stage->kind == FT_SPLIT_SEAMS && splitter->count + 1 < count) return FT_BAD_TABLE; // comes last
         ft_split_spec *own = splitter->stages + splitter->count++;
         *own = *stage;
         own->planes = stage->planes ? ft_copy(stage->planes, stage->bytewise ? 256 : FT_CODE_POINTS) : NULL;
@@ -91,6 +92,13 @@ static ft_status list_words(const ft_masks *masks, bool any_dropped, ft_passage 
     return FT_OK;
 }
 
+static ft_status keep_stock_walls(const ft_masks *masks, ft_passage *passage, ft_split_scratch *scratch) {
+    uint64_t *walls = ft_buffer_reserve(&scratch->stock_walls, masks->count * sizeof *walls);
+    if (!walls) return FT_NO_MEMORY;
+    passage->stock_walls = memcpy(walls, masks->walls, masks->count * sizeof *walls);
+    return FT_OK;
+}
+
 ft_status ft_split(const ft_splitter *splitter, ft_passage *passage, ft_split_scratch *scratch) {
     ft_masks masks;
     bool any_dropped = false;
@@ -101,6 +109,7 @@ ft_status ft_split(const ft_splitter *splitter, ft_passage *passage, ft_split_sc
         if (stage->kind == FT_SPLIT_GRAMMAR) {
             FT_DISPATCH(ft_split_grammar)(&masks, stage);
         } else if (stage->kind == FT_SPLIT_SEAMS) {
+            if (passage->tells_seams) FT_TRY(keep_stock_walls(&masks, passage, scratch));
             FT_DISPATCH(ft_split_seams)(&masks);
         } else if (stage->kind == FT_SPLIT_PREFIX) {
             FT_TRY(list_words(&masks, any_dropped, passage, scratch));

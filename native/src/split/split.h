@@ -15,6 +15,7 @@ typedef struct {
     uint32_t position;
     uint32_t first, count; // in the list of inserted ids
     ft_place place;        // of an added token, if offsets are wanted
+    ft_span text;          // with details: where an added token's string is, in the passage's token_texts
     bool starts_text;      // it has no ids, and one of the caller's texts starts here
     size_t emitted_at;     // filled in later: the index of its first token in the output
 } ft_insertion;
@@ -26,10 +27,15 @@ typedef struct {
     ft_insertion *insertions;
     size_t insertion_count;
     const uint32_t *inserted_ids;
+    const uint8_t *token_texts;
+    bool is_pre_split; // each of its texts is one of the caller's words
+    bool tells_seams;  // set before splitting, to get `stock_walls`
 
     // After splitting, word i is text[starts[i] .. ends[i]).
     const uint32_t *starts, *ends;
     size_t word_count;
+    // A bit for each byte at which a word starts in stock too, which knows no seams. NULL if all words do.
+    const uint64_t *stock_walls;
 } ft_passage;
 
 typedef struct {
@@ -38,7 +44,7 @@ typedef struct {
 } ft_splitter;
 
 typedef struct {
-    ft_buffer blocks, bitmaps, starts, ends, texts[2], origins[2];
+    ft_buffer blocks, bitmaps, stock_walls, starts, ends, texts[2], origins[2];
 } ft_split_scratch;
 
 ft_status ft_splitter_init(ft_splitter *splitter, const ft_split_spec *stages, size_t count);

@@ -4,6 +4,7 @@
 
 ft_status ft_check_text(ft_text text, const ft_options *options) {
     if (text.length > FT_MAX_TEXT_BYTES) return FT_TOO_LONG;
+    if (text.encoding == FT_WORDS) return FT_BAD_TEXT; // a word that is made of words
     if (text.encoding == FT_UTF8 && options->with_spans) return FT_DECLINED;
     return FT_OK;
 }

@@ -10,6 +10,7 @@ numbers, arrays, enum members by name, and other specs. core/binding.py copies i
     models/                 BPE, Unigram and WordPiece
     post_processors.py      the special tokens around a text, and the trimming of offsets
     decoders.py             ids back to text
+    edits.py                the part that can be compiled again by itself: added tokens and the template
     cuts.py                 where a long text may be cut
 
 A *segment* is the text between two added tokens. Stages split it into *pieces*, and the pieces that reach the

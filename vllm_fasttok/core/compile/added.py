@@ -13,6 +13,8 @@ from vllm_fasttok.core.compile.strings import Spec, pack_bytes
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
 
+_SPECIAL, _SINGLE_WORD, _LSTRIP, _RSTRIP = lib.FT_SPECIAL, lib.FT_SINGLE_WORD, lib.FT_LSTRIP, lib.FT_RSTRIP
+
 
 class AddedToken(NamedTuple):
     id: int
@@ -28,6 +30,15 @@ class AddedToken(NamedTuple):
     def sought(self) -> str:
         """What is looked for in the text."""
         return self.pattern if self.normalized else self.content
+
+    @property
+    def flags(self) -> int:
+        return (
+            _SPECIAL * self.special
+            + _SINGLE_WORD * self.single_word
+            + _LSTRIP * self.lstrip
+            + _RSTRIP * self.rstrip
+        )
 
 
 def read_added_tokens(backend: tokenizers.Tokenizer) -> list[AddedToken]:
@@ -62,13 +73,7 @@ def compile_added(tokens: Iterable[AddedToken], exchange: dict[int, int] | None 
     patterns = [pattern for pattern, _ in listed]
     if b"" in patterns or len(set(patterns)) < len(patterns):
         raise Unsupported("added tokens that normalize to the same text or to none")
-    flags = [
-        t.special * lib.FT_SPECIAL
-        + t.single_word * lib.FT_SINGLE_WORD
-        + t.lstrip * lib.FT_LSTRIP
-        + t.rstrip * lib.FT_RSTRIP
-        for _, t in listed
-    ]
+    flags = [token.flags for _, token in listed]
     return {"tokens": pack_bytes(patterns), "ids": [token.id for _, token in listed], "flags": flags}
 
 

@@ -17,6 +17,8 @@ The model then sees the same words, since nothing after the splitter looks outsi
 """
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,65 +45,88 @@ _MORE_LETTERS += _ranges("\u0e01\u0e2e", "\u3041\u3093", "\u30a1\u30f3")
 MORE_FOLLOWERS = ":,"  # besides the letters; these give minified JSON its cuts
 
 
-def cut_traits(
+@dataclass(frozen=True)
+class Cuts:
+    """The marks that are proven, with what it takes to check them against more added tokens."""
+
+    letters: CharSet
+    followers: CharSet
+    start_matters: bool  # a normalizer acts on the start of a segment
+    before: CharSet  # all that a letter may become
+    images: dict[str, set[str]]  # what each mark may become
+
+    @property
+    def marks(self) -> str:
+        return "".join(self.images)
+
+    def traits(self) -> NDArray[np.uint8]:
+        """The flags for cuts of ft_model_spec.traits."""
+        traits = self.letters * np.uint8(lib.FT_BEFORE_CUT)
+        traits[self.followers] |= lib.FT_AFTER_MARK
+        traits[list(map(ord, self.images))] |= lib.FT_CUT_MARK
+        return traits
+
+    @cached_property
+    def _all_marks(self) -> frozenset[str]:
+        return frozenset(self.images).union(*self.images.values())
+
+    def ignores(self, token: AddedToken) -> bool:
+        """True for most tokens, such as <unused12>, and only if no cut is touched: see _touches."""
+        text = token.sought
+        if token.lstrip or token.rstrip or not self._all_marks.isdisjoint(text):
+            return False
+        ends_in_letter = (self.before if token.normalized else self.letters)[ord(text[-1])]
+        return not (ends_in_letter and (token.single_word or (self.start_matters and not token.normalized)))
+
+    def beside(self, added: Iterable[AddedToken]) -> "Cuts":
+        """Those that hold beside these tokens too: steps 1 and 3."""
+        near = [token for token in added if token.sought and not self.ignores(token)]
+        raw = [token for token in near if not token.normalized]
+        normalized = [token for token in near if token.normalized]
+        strips = any(token.lstrip or token.rstrip for token in normalized)
+        if strips and overlap(self.before, char_class("regex_space")):
+            return replace(
+                self, images={}
+            )  # a token could strip whitespace across the cut, which no raw letter is
+
+        def holds(mark: str, images: set[str]) -> bool:
+            if any(_touches(token, self.letters, mark, self.followers, self.start_matters) for token in raw):
+                return False
+            return not any(
+                _touches(token, self.before, image, ANYTHING, False)
+                for token in normalized
+                for image in images
+            )
+
+        images = {mark: images for mark, images in self.images.items() if holds(mark, images)}
+        return self if images == self.images else replace(self, images=images)
+
+
+def prove_cuts(
     added: Sequence[AddedToken], normalizers: Sequence[Normalizer], stages: Sequence[Stage]
-) -> NDArray[np.uint8]:
-    """The flags for cuts of ft_model_spec.traits."""
+) -> Cuts:
     letters = set_of(_COMMON_LETTERS + _MORE_LETTERS)
-    followers = letters | set_of(MORE_FOLLOWERS)
-    marks = _proven_marks(added, normalizers, stages, letters, followers)
-    if " " not in marks:  # the mark that matters most, so fewer letters with it are worth more
+    cuts = _without_tokens(normalizers, stages, letters, letters | set_of(MORE_FOLLOWERS)).beside(added)
+    if " " not in cuts.marks:  # the mark that matters most, so fewer letters with it are worth more
         common = set_of(_COMMON_LETTERS)
-        marks_for_common = _proven_marks(added, normalizers, stages, common, common)
-        if " " in marks_for_common or not marks:
-            letters = followers = common
-            marks = marks_for_common
-    traits = letters * np.uint8(lib.FT_BEFORE_CUT)
-    traits[followers] |= lib.FT_AFTER_MARK
-    traits[list(map(ord, marks))] |= lib.FT_CUT_MARK
-    return traits
+        for_common = _without_tokens(normalizers, stages, common, common).beside(added)
+        if " " in for_common.marks or not cuts.marks:
+            return for_common
+    return cuts
 
 
-def _proven_marks(
-    added: Sequence[AddedToken],
-    normalizers: Sequence[Normalizer],
-    stages: Sequence[Stage],
-    letters: CharSet,
-    followers: CharSet,
-) -> str:
+def _without_tokens(
+    normalizers: Sequence[Normalizer], stages: Sequence[Stage], letters: CharSet, followers: CharSet
+) -> Cuts:
+    """Steps 2 and 4."""
+    cut = follow_cut(normalizers, letters, MARKS)
+    images = {
+        mark: images
+        for mark, images in cut.marks.items()
+        if all(splits_between(stages, cut.before, image) for image in images)
+    }
     start_matters = any(normalizer.acts_on_start for normalizer in normalizers)
-    raw = _near_cuts((token for token in added if not token.normalized), letters, MARKS)
-    marks = [
-        mark
-        for mark in MARKS
-        if not any(_touches(token, letters, mark, followers, start_matters) for token in raw)
-    ]
-
-    cut = follow_cut(normalizers, letters, marks)
-    all_images = "".join(image for images in cut.marks.values() for image in images)
-    normalized = _near_cuts((token for token in added if token.normalized), cut.before, all_images)
-    strips = any(token.lstrip or token.rstrip for token in normalized)
-    if strips and overlap(cut.before, char_class("regex_space")):
-        return ""  # a token could strip whitespace across the cut, which no raw letter is
-
-    def holds_before(image: str) -> bool:
-        touched = any(_touches(token, cut.before, image, ANYTHING, False) for token in normalized)
-        return not touched and splits_between(stages, cut.before, image)
-
-    return "".join(mark for mark, images in cut.marks.items() if all(map(holds_before, images)))
-
-
-def _near_cuts(tokens: Iterable[AddedToken], before: CharSet, marks: str) -> list[AddedToken]:
-    """Leaves out the many tokens such as <unused12>, which would be cleared again for each mark."""
-    marked = set(marks)
-    return [
-        token
-        for token in tokens
-        if token.lstrip
-        or token.rstrip
-        or before[ord(token.sought[-1])]
-        or not marked.isdisjoint(token.sought)
-    ]
+    return Cuts(letters, followers, start_matters, cut.before, images)
 
 
 def _touches(token: AddedToken, before: CharSet, mark: str, followers: CharSet, start_matters: bool) -> bool:

@@ -1,17 +1,16 @@
 """A whole tokenizers pipeline to an ft_model_spec and the decoder's tables."""
 
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
-from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
-from vllm_fasttok.core.compile.cuts import cut_traits
+from vllm_fasttok.core.compile.added import AddedToken
+from vllm_fasttok.core.compile.cuts import prove_cuts
+from vllm_fasttok.core.compile.edits import Basis, decoder_tokens
 from vllm_fasttok.core.compile.models import compile_model, model_tokens
 from vllm_fasttok.core.compile.models.seams import seam_stages
-from vllm_fasttok.core.compile.models.vocabulary import check_id_count
 from vllm_fasttok.core.compile.models.wordpiece import as_wordpiece
 from vllm_fasttok.core.compile.normalizers import compile_normalizers, read_normalizers
-from vllm_fasttok.core.compile.post_processors import compile_templates, compile_trimming, trims_offsets
+from vllm_fasttok.core.compile.post_processors import compile_trimming, trimming_of, trims_offsets
 from vllm_fasttok.core.compile.spaces import keep_spaces
 from vllm_fasttok.core.compile.split.pre_tokenizers import compile_pre_tokenizers
 from vllm_fasttok.core.compile.split.stage import Stage, pack_stages
@@ -27,6 +26,7 @@ class Compiled:
     tokens: list[str | None]  # by id, as decoding looks them up
     special_ids: list[int]
     summary: str
+    basis: Basis
 
 
 def flatten(step: Json | None) -> list[Json]:
@@ -57,17 +57,25 @@ def compile_pipeline(config: Json, added: list[AddedToken]) -> Compiled:
     if model["type"] == "BPE" and not byte_level:
         stages += seam_stages(model, strings, spacing.symbol)
     splits = pack_stages(spacing.stages(stages))
+    basis = Basis(
+        cuts=prove_cuts(added, read_normalizers(normalizers), stages),
+        spacing=spacing,
+        trimming=trimming_of(processors),
+        token_texts=strings.utf8(),
+        holes=[id_ for id_, token in enumerate(tokens) if token is None] if None in tokens else [],
+        decoder=config["decoder"],
+        first_stages=_names([*normalizers, *pre_tokenizers, config["model"]]),
+        last_stages=_names(decoders),
+    )
     spec = {
-        "raw_added": compile_added(token for token in added if not token.normalized),
-        "normalized_added": compile_added(
-            (token for token in added if token.normalized), spacing.normalized_exchange
-        ),
+        **basis.compile(added, basis.cuts, processors, config["post_processor"] is not None),
         "normalizer": compile_normalizers(spacing.normalizers(normalizers)),
         "splits": splits,
         "split_count": len(splits),
-        "traits": added_token_traits() | cut_traits(added, read_normalizers(normalizers), stages),
         "needs_origins": _needs_origins(normalizers, stages),
-        **compile_templates(processors),
+        "token_texts": basis.token_texts,
+        "exchanged_in_normalizer": spacing.in_normalizer,
+        "exchanged_in_words": spacing.first_stage is not None,
     }
     if byte_level and any(step.get("empty_origin") for step in spec["normalizer"]["steps"]):
         # The text then starts with characters that have no origin, and stock misplaces those of the rest.
@@ -76,17 +84,9 @@ def compile_pipeline(config: Json, added: list[AddedToken]) -> Compiled:
     def encode(strings: Strings) -> Spec:
         return strings.byte_level() if byte_level else spacing.strings(strings).utf8()
 
-    template_ids = [item["id"] for name in ("single", "pair") for item in spec[name]["items"]]
-    id_count = 1 + max(len(tokens) - 1, *(token.id for token in added), *template_ids, 0)
-    check_id_count(id_count)
-    spec["id_count"] = id_count
-    spec |= compile_trimming(processors, strings, id_count)
-    spec |= compile_model(model, strings, encode, byte_level, id_count)
-
-    summary = (
-        f"{_names([*normalizers, *pre_tokenizers, config['model'], *processors])}; decoder {_names(decoders)}"
-    )
-    return Compiled(spec, *_decoder_tokens(tokens, added, id_count), summary)
+    spec |= compile_trimming(processors, strings, spec["id_count"])
+    spec |= compile_model(model, strings, encode, byte_level, spec["id_count"])
+    return Compiled(spec, *decoder_tokens(tokens, added), basis.summary(processors), basis)
 
 
 def _names(steps: list[Json]) -> str:
@@ -97,14 +97,3 @@ def _needs_origins(normalizers: list[Json], stages: list[Stage]) -> bool:
     """Metaspace's "first" asks where a piece came from, which is plain only if nothing has moved the text."""
     schemes = [stage.fields["prepend"] for stage in stages if stage.kind == "FT_SPLIT_PREFIX"]
     return "FT_PREPEND_FIRST" in schemes and (bool(normalizers) or len(schemes) > 1)
-
-
-def _decoder_tokens(
-    tokens: list[Any], added: list[AddedToken], id_count: int
-) -> tuple[list[str | None], list[int]]:
-    """What decoding gives for each id, and the ids that it skips as special."""
-    looked_up = tokens + [None] * (id_count - len(tokens))
-    for token in added:
-        looked_up[token.id] = token.pattern
-    special = {token.content for token in added if token.special}
-    return looked_up, list(compress(range(id_count), map(special.__contains__, looked_up)))

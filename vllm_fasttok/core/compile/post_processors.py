@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core.compile.char_sets import set_of
-from vllm_fasttok.core.compile.strings import Spec, Strings
+from vllm_fasttok.core.compile.strings import Spec, Strings, pack_bytes
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.unicode import char_class
 
@@ -15,19 +15,34 @@ def _text(name: str, type_id: int) -> Spec:
     return {"kind": "FT_TEMPLATE_FIRST" if name == "A" else "FT_TEMPLATE_SECOND", "id": 0, "type_id": type_id}
 
 
-def _special(id_: int, type_id: int) -> Spec:
-    return {"kind": "FT_TEMPLATE_ID", "id": id_, "type_id": type_id}
+def _special(token: str, id_: int, type_id: int) -> Spec:
+    return {"kind": "FT_TEMPLATE_ID", "id": id_, "type_id": type_id, "token": token}
 
 
 def compile_templates(steps: list[dict[str, Any]]) -> Spec:
-    """The fields `single` and `pair` of ft_model_spec."""
+    """The fields of ft_model_spec from `single` to `types_every_slice`."""
     templates = [_template(step) for step in steps if step["type"] != "ByteLevel"]
     if len(templates) > 1:
         raise Unsupported("several templates in a row")
     single, pair = templates[0] if templates else ([_text("A", 0)], [_text("A", 0), _text("B", 1)])
     if any(item["type_id"] > 255 for item in single + pair):
         raise Unsupported("a type id over 255")
-    return {"single": {"items": single, "count": len(single)}, "pair": {"items": pair, "count": len(pair)}}
+    is_roberta = any(step["type"] == "RobertaProcessing" for step in steps)
+    return {"single": _pack(single), "pair": _pack(pair), "types_every_slice": is_roberta}
+
+
+def _pack(items: list[Spec]) -> Spec:
+    """An ft_template."""
+    return {
+        "items": [{name: item[name] for name in ("kind", "id", "type_id")} for item in items],
+        "count": len(items),
+        "texts": pack_bytes([item.get("token", "").encode() for item in items]),
+    }
+
+
+def numbers_texts_only(steps: list[dict[str, Any]]) -> bool:
+    """False if ByteLevel follows the template: it then gives each item of that a sequence id."""
+    return all(step["type"] == "ByteLevel" for step in steps[:-1])
 
 
 def _template(step: dict[str, Any]) -> tuple[list[Spec], list[Spec]]:
@@ -35,11 +50,13 @@ def _template(step: dict[str, Any]) -> tuple[list[Spec], list[Spec]]:
         return _items(step["single"], step["special_tokens"]), _items(step["pair"], step["special_tokens"])
     if step["type"] not in ("BertProcessing", "RobertaProcessing"):
         raise Unsupported(f"the post-processor {step['type']}")
-    sep = step["sep"][1]
-    single = [_special(step["cls"][1], 0), _text("A", 0), _special(sep, 0)]
+    cls, cls_id = step["cls"]
+    sep, sep_id = step["sep"]
+    end = _special(sep, sep_id, 0)
+    single = [_special(cls, cls_id, 0), _text("A", 0), end]
     if step["type"] == "BertProcessing":
-        return single, [*single, _text("B", 1), _special(sep, 1)]
-    return single, [*single, _special(sep, 0), _text("B", 0), _special(sep, 0)]
+        return single, [*single, _text("B", 1), _special(sep, sep_id, 1)]
+    return single, [*single, end, _text("B", 0), end]
 
 
 def _items(pieces: list[dict[str, Any]], specials: dict[str, Any]) -> list[Spec]:
@@ -48,7 +65,12 @@ def _items(pieces: list[dict[str, Any]], specials: dict[str, Any]) -> list[Spec]
         if text := piece.get("Sequence"):
             items.append(_text(text["id"], text["type_id"]))
         elif (special := piece["SpecialToken"])["id"] in specials:
-            items += [_special(id_, special["type_id"]) for id_ in specials[special["id"]]["ids"]]
+            tokens, ids = specials[special["id"]]["tokens"], specials[special["id"]]["ids"]
+            if len(tokens) != len(ids):
+                raise Unsupported("a template with more or fewer tokens than ids")
+            items += [
+                _special(token, id_, special["type_id"]) for token, id_ in zip(tokens, ids, strict=True)
+            ]
         else:
             raise Unsupported("a template that names an unknown token")
     return items
@@ -56,6 +78,11 @@ def _items(pieces: list[dict[str, Any]], specials: dict[str, Any]) -> list[Spec]
 
 def trims_offsets(steps: list[dict[str, Any]]) -> bool:
     return any(step.get("trim_offsets") for step in steps)
+
+
+def trimming_of(steps: list[dict[str, Any]]) -> list[bool]:
+    """Equal for post-processors that trim offsets alike."""
+    return [step["add_prefix_space"] for step in steps if step.get("trim_offsets")]
 
 
 def compile_trimming(steps: list[dict[str, Any]], tokens: Strings, id_count: int) -> Spec:

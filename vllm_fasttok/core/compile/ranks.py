@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
-from vllm_fasttok.core.compile.cuts import cut_traits
+from vllm_fasttok.core.compile.cuts import prove_cuts
 from vllm_fasttok.core.compile.models.vocabulary import tokens_by_id
 from vllm_fasttok.core.compile.post_processors import compile_templates
 from vllm_fasttok.core.compile.regex.classes import unknown_pattern
@@ -37,7 +37,7 @@ def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
     tokens = tokens_by_id(ranks, id_count)
     encoded = pack_bytes([token or b"" for token in tokens])
     spec = {
-        "traits": added_token_traits() | cut_traits(added, [], stages),
+        "traits": added_token_traits() | prove_cuts(added, [], stages).traits(),
         "raw_added": compile_added(added),
         "splits": pack_stages(stages),
         "split_count": len(stages),

@@ -57,6 +57,11 @@ def _never_matches(stage: Stage) -> bool:
     return bool(stage.classes[0][ord(" ")] and np.count_nonzero(stage.classes[0]) == 1)
 
 
+def strips_normalized(token: AddedToken) -> bool:
+    """Such a token must tell a space from the symbol, so no normalizer may exchange them."""
+    return token.normalized and (token.lstrip or token.rstrip)
+
+
 def keep_spaces(
     normalizers: list[dict[str, Any]],
     stages: list[Stage],
@@ -70,7 +75,7 @@ def keep_spaces(
     prefixes = [i for i, stage in enumerate(stages) if stage.kind == "FT_SPLIT_PREFIX"]
     if last.get("pattern") == {"String": " "} and len(last["content"]) == 1:
         spacing = Spacing(last["content"], 0, in_normalizer=True)
-        allowed &= not prefixes and not any(t.normalized and (t.lstrip or t.rstrip) for t in added)
+        allowed &= not prefixes and not any(map(strips_normalized, added))
     elif prefixes:
         spacing = Spacing(chr(stages[prefixes[0]].fields["prefix"]), prefixes[0])
         allowed &= len(prefixes) == 1

@@ -1,39 +1,49 @@
 """Builds the columns of a BatchEncoding, padded, as lists or as tensors filled from the core's arrays."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from transformers.utils import is_torch_available
 
+from vllm_fasttok.core._glue import split_column
 from vllm_fasttok.core.batch import Batch
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.hf.calls.columns import INPUT_IDS, Column
+from vllm_fasttok.hf.calls.inputs import Inputs
 from vllm_fasttok.hf.calls.plan import Plan
 from vllm_fasttok.hf.tracking.snapshot import Snapshot
 
 Columns = dict[str, Any]
 
+_SOURCES = "overflow_to_sample_mapping"
 
-def encode_columns(
-    snapshot: Snapshot, plan: Plan, options: Options, texts: Sequence[str], pairs: Sequence[str] | None
-) -> Columns:
+
+def encode_columns(snapshot: Snapshot, plan: Plan, options: Options, inputs: Inputs) -> Columns:
     """Lists, or the tensors asked for if the rows make a rectangle. Stock converts or refuses the rest."""
-    to_tensor = _tensor_maker(plan.tensors)
+    texts, pairs, pre_split = inputs
+    to_tensor = tensor_maker(plan.tensors)
     if to_tensor is None and not needs_arrays(snapshot, plan, pairs is not None):
-        return _lists(plan, snapshot.engine.encode_lists(texts, options, pairs), None)
-    batch = snapshot.engine.encode_batch(texts, options, pairs)
-    if to_tensor is not None and len(batch.ids):
-        lengths = batch.offsets[1:] - batch.offsets[:-1]
-        longest = int(lengths.max()) if len(batch) > 1 else len(batch.ids)
-        width = _padded_width(plan, longest)
-        if width >= longest or longest * len(batch) == len(batch.ids):
-            arrays = _arrays(plan, batch, lengths, max(width, longest))
-            return {name: to_tensor(array) for name, array in arrays.items()}
-    return _lists(plan, _rows(batch.ids, batch), batch)
+        return _constant_lists(plan, snapshot.engine.encode_lists(texts, options, pairs, pre_split))
+    batch = snapshot.engine.encode_batch(texts, options, pairs, pre_split)
+    if to_tensor is None and plan.settings.padding is None:
+        return _lists(plan, batch, 0)
+    lengths = batch.offsets[1:] - batch.offsets[:-1]
+    longest = int(lengths.max()) if len(batch) > 1 else len(batch.ids)
+    width = padded_width(
+        plan, longest if batch.sources is None else _longest_first_row(batch.sources, lengths)
+    )
+    if to_tensor is not None and longest and (width >= longest or longest * len(batch) == len(batch.ids)):
+        arrays = _arrays(plan, batch, lengths, max(width, longest))
+        return {name: to_tensor(array) for name, array in arrays.items()}
+    return _lists(plan, batch, width)
+
+
+def _longest_first_row(sources: NDArray[np.int64], lengths: NDArray[np.int64]) -> int:
+    """Stock leaves the overflow out when it seeks the longest row."""
+    return int(lengths[1:].max(initial=lengths[0], where=sources[1:] != sources[:-1]))
 
 
 def needs_arrays(snapshot: Snapshot, plan: Plan, is_pair: bool) -> bool:
@@ -42,7 +52,8 @@ def needs_arrays(snapshot: Snapshot, plan: Plan, is_pair: bool) -> bool:
     return plan.plain_text_needs_arrays if is_plain else plan.needs_arrays
 
 
-def _tensor_maker(tensors: Any) -> Callable[[NDArray[np.int64]], Any] | None:
+def tensor_maker(tensors: Any) -> Callable[[NDArray[np.int64]], Any] | None:
+    """What turns an array into the kind that `return_tensors` names, if that is numpy's or torch's."""
     if tensors == "np":
         return np.asarray
     if tensors == "pt" and is_torch_available():
@@ -53,7 +64,7 @@ def _tensor_maker(tensors: Any) -> Callable[[NDArray[np.int64]], Any] | None:
     return None
 
 
-def _padded_width(plan: Plan, longest: int) -> int:
+def padded_width(plan: Plan, longest: int) -> int:
     """Shorter rows are filled to this width; longer ones stay as they are."""
     padding = plan.settings.padding
     if padding is None:
@@ -71,25 +82,32 @@ def _pads_left(plan: Plan) -> bool:
     return plan.settings.padding is not None and plan.settings.padding["direction"] == "left"
 
 
-def _rows(array: NDArray[np.integer], batch: Batch) -> list[list[Any]]:
-    """One of the batch's arrays as a list for each row. Pairs of values become tuples."""
-    flat = array.tolist() if array.ndim == 1 else list(zip(*array.T.tolist(), strict=True))
-    if len(batch) == 1:
-        return [flat]
-    return [flat[start:end] for start, end in pairwise(batch.offsets.tolist())]
+def _lists(plan: Plan, batch: Batch, width: int) -> Columns:
+    columns: Columns = {}
+    pads_left = _pads_left(plan)
+    for column in (INPUT_IDS, *plan.columns):
+        if column.array:
+            values = getattr(batch, column.array)
+        else:
+            values = np.full(len(batch.ids), column.constant, np.uint8)
+        filler = _pad_value(plan, column) if width else None
+        value_size = values.itemsize * values.ndim  # a span is two values
+        columns[column.name] = split_column(values, value_size, batch.offsets, width, filler, pads_left)
+    if plan.length:
+        columns["length"] = list(map(len, columns[INPUT_IDS.name]))
+    if batch.sources is not None:
+        columns[_SOURCES] = batch.sources.tolist()
+    return columns
 
 
-def _lists(plan: Plan, ids: list[list[int]], batch: Batch | None) -> Columns:
-    """With no batch, every column but the ids is constant."""
+def _constant_lists(plan: Plan, ids: list[list[int]]) -> Columns:
+    """For a call in which every column but the ids is constant."""
     columns: Columns = {INPUT_IDS.name: ids}
     for column in plan.columns:
-        if batch is not None and column.array:
-            columns[column.name] = _rows(getattr(batch, column.array), batch)
-        else:
-            constant = [column.constant]
-            columns[column.name] = [constant * len(row) for row in ids]
+        constant = [column.constant]
+        columns[column.name] = [constant * len(row) for row in ids]
     if plan.settings.padding is not None:
-        _pad_lists(plan, columns, _padded_width(plan, max(map(len, ids))))
+        _pad_lists(plan, columns, padded_width(plan, max(map(len, ids))))
     if plan.length:
         columns["length"] = list(map(len, ids))
     return columns
@@ -122,4 +140,6 @@ def _arrays(plan: Plan, batch: Batch, lengths: NDArray[np.int64], width: int) ->
             array[is_token] = values
     if plan.length:
         columns["length"] = np.full(len(lengths), width, np.int64)
+    if batch.sources is not None:
+        columns[_SOURCES] = batch.sources.copy()
     return columns

@@ -81,9 +81,9 @@ class NativeDecoding(WatchedBackend):
             return None
         tracker = tracker_of(self)
         snapshot = tracker.settled
-        if snapshot is None and not tracker.is_cheaper_on_stock(len(ids)):
+        if snapshot is None:
             snapshot = tracker.current()
-        if not snapshot:
+        if not snapshot or not (snapshot.has_decoder or tracker.prepare_decoder(snapshot)):
             return None
         result: Any
         try:

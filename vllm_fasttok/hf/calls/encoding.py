@@ -1,6 +1,5 @@
 """Text to ids: stock's calls, answered by the core where it can."""
 
-from collections.abc import Sequence
 from functools import wraps
 from typing import Any
 
@@ -12,11 +11,12 @@ from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.core.scope import in_scope
 from vllm_fasttok.hf.calls.building import Columns, encode_columns, needs_arrays
 from vllm_fasttok.hf.calls.columns import COLUMNS
-from vllm_fasttok.hf.calls.lazy_encodings import LazyEncodings
+from vllm_fasttok.hf.calls.inputs import Inputs, is_batch_of_words, read_texts, read_words
+from vllm_fasttok.hf.calls.lazy_encodings import LazyRows
 from vllm_fasttok.hf.calls.plan import make_plan
 from vllm_fasttok.hf.report import count_fallback
 from vllm_fasttok.hf.tracking.handles import WatchedBackend
-from vllm_fasttok.hf.tracking.tracker import EVERYTHING, EditTracker, tracker_of
+from vllm_fasttok.hf.tracking.tracker import EditTracker, tracker_of
 
 _NO_PADDING = PaddingStrategy.DO_NOT_PAD
 _NO_TRUNCATION = TruncationStrategy.DO_NOT_TRUNCATE
@@ -27,6 +27,9 @@ _PASSED_ON = frozenset(
         "text_pair",
         "add_special_tokens",
         "stride",
+        "is_split_into_words",
+        "return_overflowing_tokens",
+        "sanitize_control_tokens",
         "pad_to_multiple_of",
         "padding_side",
         "return_tensors",
@@ -36,6 +39,7 @@ _PASSED_ON = frozenset(
         "split_special_tokens",
     }
 )
+_CAN_SANITIZE = hasattr(TokenizersBackend, "_encode_without_added_tokens")  # older versions ignore the option
 _STRATEGIES = frozenset({"padding", "truncation", "max_length"})
 _SHORT_CALL = _PASSED_ON | _STRATEGIES
 
@@ -82,7 +86,8 @@ class NativeEncoding(WatchedBackend):
             result = "bad input"
         if type(result) is not str:
             return result
-        count_fallback(result)
+        if result:
+            count_fallback(result)
         with tracker.lock:  # stock keeps a call's settings on the backend
             return super()._encode_plus(text, *args, **kwargs)
 
@@ -108,12 +113,10 @@ class NativeEncoding(WatchedBackend):
         sanitize_control_tokens: Any = None,
         **column_arguments: Any,
     ) -> BatchEncoding | str:
-        """The result, or the reason for asking stock."""
-        if is_split_into_words is not False:
-            return "pre-split words"
-        if return_overflowing_tokens:
-            return "overflow"
-        if sanitize_control_tokens or self._has_own_conversion:
+        """The result, or the reason for asking stock. That is empty if stock will only call back here."""
+        if sanitize_control_tokens and _CAN_SANITIZE:
+            return ""  # it cuts the chat at the marked tokens, and calls encode() on the pieces
+        if type(is_split_into_words) is not bool or self._has_own_conversion:
             return "option"
 
         pad: tuple[Any, ...] = ()
@@ -132,46 +135,59 @@ class NativeEncoding(WatchedBackend):
             pad_to_multiple_of,
             return_tensors,
             return_length,
+            return_overflowing_tokens,
             tuple(self.model_input_names),
             **column_arguments,
         )
         if plan is None:
             return "option"
 
-        is_single = isinstance(text, str)
-        texts, pairs = ((text,), None) if is_single and text_pair is None else _split_inputs(text, text_pair)
+        inputs: Inputs
+        if is_split_into_words:
+            is_single = not is_batch_of_words(text)
+            inputs = read_words(text, text_pair)
+        else:
+            is_single = isinstance(text, str)
+            inputs = (
+                ((text,), None, False) if is_single and text_pair is None else read_texts(text, text_pair)
+            )
+        pairs = inputs[1]
         snapshot = tracker.settled
         if snapshot is None:
-            if tracker.is_cheaper_on_stock(sum(map(len, texts))):
-                return "short call"
             snapshot = tracker.current()
         if not snapshot:
             return "pipeline"
         options = in_scope(plan.options)
 
         columns: Columns
-        gives_one_row = is_single and return_tensors is None
-        if gives_one_row and not (pad or plan.length or needs_arrays(snapshot, plan, pairs is not None)):
+        gives_one_row = is_single and return_tensors is None and not return_overflowing_tokens
+        is_bare = gives_one_row and not (pad or plan.length or is_split_into_words)
+        if is_bare and not needs_arrays(snapshot, plan, pairs is not None):
             ids = snapshot.engine.encode(text, options, pairs and pairs[0])
             columns = {"input_ids": ids}
+            first_length = len(ids)
             for column in plan.columns:
                 columns[column.name] = [column.constant] * len(ids)
             self._eventual_warn_about_too_long_sequence(ids, max_length, verbose)
         else:
-            columns = encode_columns(snapshot, plan, options, texts, pairs)
+            columns = encode_columns(snapshot, plan, options, inputs)
+            first_length = len(columns["input_ids"][0]) if pad else 0
             if max_length is None:
                 self._warn_of_long_rows(columns["input_ids"], verbose)
             if gives_one_row:
                 columns = {name: rows if name == "length" else rows[0] for name, rows in columns.items()}
 
         tracker.unapplied = plan.settings
-        if tracker.watched == EVERYTHING:  # a handle may be looking
+        if tracker.is_watched:  # a handle may be looking
             tracker.apply_settings()
 
         result = BatchEncoding.__new__(BatchEncoding)  # the constructor would copy the columns, one by one
         result.data = columns
-        result._encodings = LazyEncodings.of((tracker, snapshot, plan, texts, pairs))
+        result._encodings = rows = LazyRows()
+        rows.call = (tracker, snapshot, plan, options, inputs, first_length)
         result._n_sequences = 1 if pairs is None else 2
+        if not snapshot.numbers_texts_only:
+            result._n_sequences = snapshot.count_sequences(pairs is not None, add_special_tokens)
         if return_tensors is not None and type(columns["input_ids"]) is list:
             result.convert_to_tensors(return_tensors)
         return result
@@ -181,19 +197,3 @@ class NativeEncoding(WatchedBackend):
         limit = self.model_max_length
         first: Any = next((row for row in rows if len(row) > limit), []) if type(rows) is list else rows[0]
         self._eventual_warn_about_too_long_sequence(first, None, verbose)
-
-
-def _split_inputs(text: Any, pair: Any) -> tuple[Sequence[str], Sequence[str] | None]:
-    """The first and second texts, in tuples that the caller cannot change later. The core checks each one."""
-    if isinstance(text, str):
-        if isinstance(pair, str):
-            return (text,), (pair,) if pair else None
-    elif isinstance(text, list | tuple) and text:
-        if pair is None:
-            if isinstance(text[0], str):
-                return tuple(text), None
-            if all(isinstance(row, list | tuple) and len(row) == 2 for row in text):
-                text, pair = zip(*text, strict=True)
-        if isinstance(pair, list | tuple) and len(pair) == len(text) and set(map(type, pair)) == {str}:
-            return tuple(text), tuple(pair)
-    raise TypeError("not a text, a pair or a batch of either")

@@ -1,54 +1,144 @@
-"""The Encoding objects behind word_ids(), tokens() and char_to_token(), made by stock when first read."""
+"""What stands behind word_ids(), tokens(), char_to_token() and their kin, made when first asked for.
 
-from collections import UserList
-from collections.abc import Sequence
+BatchEncoding's methods index its `_encodings` and ask the item. Here that is a list of Parts, which are far
+cheaper than Encodings. Code that takes an item out, by `batch[i]` or `batch.encodings`, gets a real Encoding,
+which from then on answers for its row, since it may be edited.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tokenizers import Encoding
 from transformers import BatchEncoding
 
+from vllm_fasttok.core.engine import Options
+from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.hf.calls.building import padded_width
+from vllm_fasttok.hf.calls.inputs import Inputs
+from vllm_fasttok.hf.calls.parts import NO_PADDING, Padding, Part, read_parts, real_encoding
 from vllm_fasttok.hf.calls.plan import Plan
 from vllm_fasttok.hf.report import count_fallback
 from vllm_fasttok.hf.tracking.snapshot import Snapshot
 from vllm_fasttok.hf.tracking.tracker import EditTracker
 
-Call = tuple[EditTracker, Snapshot, Plan, Sequence[str], Sequence[str] | None]
+# The options are the call's own, with its scope. The last item is the length of the result's first row.
+Call = tuple[EditTracker, Snapshot, Plan, Options, Inputs, int]
+Source = tuple[list[bytes], Padding, bool]  # the records, their padding, and whether overflow gives rows
 
 
-class LazyEncodings(UserList[Encoding]):
-    """Answers for the tokenizer as it was at the call, whatever has been set or added since."""
+class Rows(list[Any]):
+    """A Part or an Encoding for each row of a batch."""
 
-    _call: Call
+    __slots__ = ("_groups", "_real", "_source", "call")
 
-    @classmethod
-    def of(cls, call: Call) -> "LazyEncodings":
-        self = cls.__new__(cls)
-        self._call = call
-        return self
+    call: Call
+    _groups: list[list[Part]]  # for each row, all the parts of its text
+    _source: Source | None  # None once a row is an Encoding
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "data":
-            raise AttributeError(name)
-        tracker, snapshot, plan, texts, pairs = self._call
-        inputs = texts if pairs is None else list(zip(texts, pairs, strict=True))
-        count_fallback("encodings")
-        with tracker.lock:
-            self.data = snapshot.stock_encodings(inputs, plan.settings, plan.options.add_special_tokens)
-        return self.data
+    def real(self, row: Any) -> Any:
+        """What stock's list has at this index or slice."""
+        self.fill()
+        if isinstance(row, slice):
+            return [*map(self.real, range(len(self))[row])]
+        if type(self[row]) is Part:
+            self._source = None
+            self[row] = real_encoding(self[row], self._groups[row])
+        return self[row]
 
-    def __copy__(self) -> Any:
-        return list(self.data)
+    def real_list(self) -> list[Encoding]:
+        """The same list each time, for copies of the batch to share."""
+        if not hasattr(self, "_real"):
+            self._real: list[Encoding] = self.real(slice(None))
+        return self._real
+
+    def fill(self) -> None:
+        """Makes the rows, if they are not made yet."""
+
+    def _read(self, source: Source) -> None:
+        records, padding, with_overflow = source
+        groups = read_parts(records, padding)
+        self._source = source
+        if with_overflow:
+            self._groups = [group for group in groups for _ in group]
+            self[:] = [part for group in groups for part in group]
+        else:
+            self._groups = groups
+            self[:] = [group[0] for group in groups]
 
     def __reduce__(self) -> Any:
-        return list, (self.data,)
+        self.fill()
+        return (list, (self.real_list(),)) if self._source is None else (_restore, self._source)
 
 
-def _encodings_as_list(batch: Any) -> Any:
-    encodings = _stock_encodings.fget(batch)
-    return encodings.data if type(encodings) is LazyEncodings else encodings
+class LazyRows(Rows):
+    """Answers for the tokenizer as it was at the call, whatever has been set or added since.
+
+    Once filled it becomes a Rows, which is indexed as quickly as any list.
+    """
+
+    __slots__ = ()
+
+    def fill(self) -> None:
+        tracker, snapshot, plan, options, inputs, first_length = self.call
+        with tracker.lock:
+            if type(self) is not LazyRows:  # another thread came first
+                return
+            try:
+                records = snapshot.encode_records(inputs, options)
+            except Declined:
+                count_fallback("encodings")
+                self._source = None
+                self[:] = snapshot.stock_encodings(inputs, plan.settings, options)
+            else:
+                self._read((records, _padding(plan, first_length), options.with_overflow))
+            self.__class__ = Rows  # type: ignore[assignment]
+
+    def __len__(self) -> int:
+        self.fill()
+        return len(self)
+
+    def __getitem__(self, row: Any) -> Any:
+        self.fill()
+        return self[row]
+
+    def __iter__(self) -> Iterator[Any]:
+        self.fill()
+        return iter(self)
 
 
-# Results must be of stock's very class, and `encodings` a real list, so that property is wrapped in the
-# class. For a batch that stock made, it gives what it gave before.
+def _padding(plan: Plan, first_length: int) -> Padding:
+    padding = plan.settings.padding
+    if padding is None:
+        return NO_PADDING
+    ids = int(padding["pad_id"]), int(padding["pad_type_id"])
+    return padded_width(plan, first_length), padding["direction"] == "left", *ids, padding["pad_token"]
+
+
+def _restore(*source: Any) -> Rows:
+    """Stored pickles call this by its module and name."""
+    rows = Rows()
+    rows._read(source)
+    return rows
+
+
+# Results must be of stock's very class, so the two ways to take an Encoding out are wrapped in the class.
+# For a batch that stock made, they give what they gave before.
 _stock_encodings = vars(BatchEncoding)["encodings"]
-BatchEncoding.encodings = property(_encodings_as_list, doc=_stock_encodings.__doc__)  # type: ignore[method-assign, assignment]
+_stock_item: Callable[[Any, Any], Any] = BatchEncoding.__getitem__
+
+
+def _encodings(batch: Any) -> Any:
+    if isinstance(batch._encodings, Rows):
+        batch._encodings = batch._encodings.real_list()
+    return _stock_encodings.fget(batch)
+
+
+def _item(batch: Any, item: Any) -> Any:
+    if isinstance(item, str):
+        return batch.data[item]
+    return batch._encodings.real(item) if isinstance(batch._encodings, Rows) else _stock_item(batch, item)
+
+
+_item.__doc__ = _stock_item.__doc__
+BatchEncoding.encodings = property(_encodings, doc=_stock_encodings.__doc__)  # type: ignore[method-assign, assignment]
+BatchEncoding.__getitem__ = _item  # type: ignore[method-assign]

@@ -20,7 +20,7 @@ class Plan(NamedTuple):
     tensors: Any  # return_tensors
     columns: tuple[Column, ...]  # those that the call asks for, beside input_ids
     length: bool  # return_length
-    # Whether one of the columns comes from an array of the core. See Column.constant for "plain".
+    # Whether the result needs more of the core than ids. See Column.constant for "plain".
     needs_arrays: bool
     plain_text_needs_arrays: bool
 
@@ -42,6 +42,7 @@ def make_plan(
     pad_to_multiple_of: Any,
     tensors: Any,
     length: Any,
+    overflow: Any,
     model_input_names: tuple[str, ...],
     /,
     **column_arguments: Any,
@@ -58,19 +59,21 @@ def make_plan(
         return None
     columns = tuple(column for column in COLUMNS if _is_asked(column, column_arguments, model_input_names))
     array_options: dict[str, Any] = {column.option: True for column in columns if column.option}
-    options = Options(add_special_tokens, split_special_tokens, **array_options)
+    options = Options(add_special_tokens, split_special_tokens, with_overflow=bool(overflow), **array_options)
     truncation_settings = padding_settings = None
 
     if truncation is not TruncationStrategy.DO_NOT_TRUNCATE:
-        # A stride shapes only the overflow, but stock checks it against each sequence's share of max_length.
-        if not _is_count(max_length, 63) or not _is_count(stride, 0) or truncation_side not in _SIDES:
+        if not _is_count(max_length, 63) or not _is_count(stride, 63) or truncation_side not in _SIDES:
             return None
         options = options._replace(
-            max_length=int(max_length), truncation=truncation.value, truncate_left=truncation_side == "left"
+            max_length=int(max_length),
+            stride=int(stride),
+            truncation=truncation.value,
+            truncate_left=truncation_side == "left",
         )
         truncation_settings = {
             "max_length": int(max_length),
-            "stride": 0,
+            "stride": int(stride),
             "strategy": truncation.value,
             "direction": truncation_side,
         }
@@ -96,8 +99,8 @@ def make_plan(
         tensors,
         columns,
         bool(length),
-        needs_arrays=any(column.array for column in columns),
-        plain_text_needs_arrays=any(column.constant is None for column in columns),
+        needs_arrays=options.with_overflow or any(column.array for column in columns),
+        plain_text_needs_arrays=options.with_overflow or any(column.constant is None for column in columns),
     )
 
 

@@ -2,6 +2,7 @@
 
 backend    the tokenizers.Tokenizer inside a transformers tokenizer
 handle     any Python object through which the backend or one of its stages can be edited
+setters    count the edits of stages through any handle
 snapshot   one state of the backend, compiled
-tracker    keeps the current snapshot, and knows how much must be checked before it is used
+tracker    keeps the current snapshot, and knows what must be checked before it is used
 """

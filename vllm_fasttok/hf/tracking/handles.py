@@ -6,15 +6,15 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import TokenizersBackend
 
-from vllm_fasttok.hf.tracking.tracker import EVERYTHING, NOTHING, TEMPLATE, attach_tracker, tracker_of
+from vllm_fasttok.hf.tracking.tracker import attach_tracker, tracker_of
 
 _STOCK = TokenizersBackend.__module__
 
-# Code that keeps no handle it could edit through, by module and function, with what it edits by itself.
-# Code that is not listed may do anything, so a new version of a host costs a check and never a wrong id.
-_KNOWN_CALLERS = {
-    **{
-        (_STOCK, reader): NOTHING
+# Code that neither edits nor keeps a handle, by module and function. Code that is not listed may do anything,
+# so a new version of a host costs a check and never a wrong id.
+_READERS = {
+    *(
+        (_STOCK, reader)
         for reader in (
             "<listcomp>",
             "__len__",
@@ -32,33 +32,29 @@ _KNOWN_CALLERS = {
             "train_new_from_iterator",
             "vocab_size",
         )
-    },
-    (_STOCK, "update_post_processor"): TEMPLATE,
-    **{
-        (f"transformers.models.{model}.tokenization_{model}", f"set_{side}_lang_special_tokens"): TEMPLATE
-        for model in ("mbart", "mbart50", "nllb", "seamless_m4t")
-        for side in ("src", "tgt")
-    },
-    ("vllm.v1.engine.detokenizer", "__init__"): NOTHING,
-    ("vllm.tokenizers.detokenizer_utils", "get_leading_space_marker"): NOTHING,
+    ),
+    ("vllm.v1.engine.detokenizer", "__init__"),
+    ("vllm.tokenizers.detokenizer_utils", "get_leading_space_marker"),
 }
 
 
 def _take(self: Any) -> Tokenizer | None:
     """The getter of the backend. It looks at its caller's frame to see who asks."""
     backend = self.__dict__.get("_tokenizer")
-    if backend is not None:  # it is, early in __init__
+    if backend is None:  # early in __init__
+        return None
+    tracker = backend._fasttok
+    if not tracker.is_watched:
         caller = sys._getframe(1)
-        level = _KNOWN_CALLERS.get((caller.f_globals.get("__name__", ""), caller.f_code.co_name), EVERYTHING)
-        if level != NOTHING:
-            backend._fasttok.watch(level)
+        if (caller.f_globals.get("__name__", ""), caller.f_code.co_name) not in _READERS:
+            tracker.watch()
     return backend
 
 
 def _replace(self: Any, backend: Any) -> None:
     self.__dict__["_tokenizer"] = backend
     if isinstance(backend, Tokenizer):
-        attach_tracker(backend).watch(EVERYTHING)
+        attach_tracker(backend).watch()
     else:
         self.__class__ = self._stock_class
 
