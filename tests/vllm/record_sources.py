@@ -16,10 +16,12 @@ if __name__ == "__main__":
     known = json.loads(KNOWN_SOURCES.read_bytes())
     renderer = RENDERER_REGISTRY.load_renderer_cls("hf")
     for patch in PATCHES:
-        if patch.reads and find(patch.target, renderer) is None:
+        if not (patch.reads and patch.fits_this_version()):
+            continue
+        if find(patch.target, renderer) is None:
             print(f"{patch.key}: its target is missing")
             continue
-        for name, source in patch.sources(renderer) if patch.reads else ():
+        for name, source in patch.sources(renderer):
             if digest(source) not in known.setdefault(name, []):
                 known[name].append(digest(source))
                 print(f"{patch.key}: {name}")

@@ -175,7 +175,7 @@ class Server(Replies):
 
 def _steady(fields):
     # Both fingerprints hash the flags, --tokenizer-mode among them.
-    varying = ("id", "request_id", "created", "system_fingerprint", "render_fingerprint")
+    varying = ("id", "request_id", "created", "created_at", "system_fingerprint", "render_fingerprint")
     return {name: value for name, value in fields.items() if name not in varying}
 
 

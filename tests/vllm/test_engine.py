@@ -1,6 +1,7 @@
 """On vLLM's CPU engine, `fasttok` and `auto` give the same output. The examples run here too."""
 
 import json
+import re
 import runpy
 import sys
 
@@ -9,6 +10,7 @@ from transformers import AutoTokenizer
 from vllm import LLM, SamplingParams
 
 from tests.support import ROOT
+from tests.vllm.random_requests import MESSAGES, RESPONSES, RandomRequests
 from tests.vllm.renderers import core_work
 from tests.vllm.servers import CHAT_MODEL, EMBEDDER, HAS_ENGINE, RERANKER, Server, engine, running
 from tests.vllm.workloads import prose
@@ -126,6 +128,24 @@ class TestGeneration:
     def test_example(self, servers, monkeypatch, capsys):
         run_example("chat.py", monkeypatch, servers[1].url)
         assert "times faster" in capsys.readouterr().out
+
+    def test_random_requests_to_the_generating_endpoints(self, servers):
+        stock, fast = servers
+        statuses = []
+        for seed in range(90):
+            path, body = RandomRequests(seed, CHAT_MODEL, own_templates=False).request(
+                (CHAT, MESSAGES, RESPONSES)
+            )
+            if len(body) < 2500 and re.search(rb'_tokens": 1[,}]', body):  # a CPU is slow
+                body = body.replace(b'{"model"', b'{"temperature": 0, "return_token_ids": true, "model"', 1)
+                expected = stock.reply(path, body)
+                assert fast.reply(path, body) == expected, seed
+                statuses.append(expected[0])
+        assert statuses.count(200) > 25 and statuses.count(400) > 5
+        taken = fast.samples("fasttok_shortcuts_total")
+        assert all(
+            taken[key] > 5 for key in ("body-validation", "message-parsing", "id-check", "stream-seed")
+        )
 
     def test_stopping_leaves_no_process(self, servers):
         assert servers[1].stop() == []

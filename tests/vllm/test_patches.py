@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import random
 import re
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from tests.vllm.renderers import both, build, chat_params, core_work, logged, mo
 from tests.vllm.servers import CHAT_MODEL, RERANKER
 from tests.vllm.workloads import prose
 from vllm_fasttok.vllm.patches import table
-from vllm_fasttok.vllm.patches.patch import When, find
+from vllm_fasttok.vllm.patches.patch import When
+from vllm_fasttok.vllm.patches.uses import uses
 
 
 @pytest.mark.parametrize("family", available("bert-uncased", "xlm-roberta", "roberta", "qwen3"))
@@ -33,6 +35,30 @@ def test_documents_are_cut_where_stock_cuts_them(family, tmp_path):
     assert 0 < work["tokens"] < 1000 and not work["stock"]
 
 
+@pytest.mark.parametrize("family", available("smollm2", "llama2"))
+def test_a_reply_is_decoded_as_after_the_whole_prompt(family, tmp_path):
+    from vllm import SamplingParams
+    from vllm.v1.engine import EngineCoreRequest
+    from vllm.v1.engine.detokenizer import FastIncrementalDetokenizer
+
+    stock, fast = (renderer.tokenizer for renderer in both(model_folder(tmp_path, folder_of(family))))
+    ids = stock.encode("a 東京 🙂\ufffd é" * 3) + stock.all_special_ids
+    rng, before = random.Random(0), uses["stream-seed"]
+    for _ in range(500):
+        prompt, reply = (
+            rng.choices(ids, k=40) + stock.all_special_ids[:1] * rng.choice((0, 20)),
+            rng.choices(ids, k=8),
+        )
+        fields = dict.fromkeys(EngineCoreRequest.__struct_fields__)
+        params = SamplingParams(skip_special_tokens=rng.random() < 0.5)
+        request = EngineCoreRequest(**fields | {"prompt_token_ids": prompt, "sampling_params": params})
+        streams = [FastIncrementalDetokenizer(tokenizer, request) for tokenizer in (stock, fast)]
+        expected, found = ([stream.decode_next(id_) for id_ in reply] for stream in streams)
+        assert found == expected
+    has_use = table.STREAM_SEED.fits_this_version() and family == "smollm2"
+    assert (uses["stream-seed"] - before > 100) == has_use
+
+
 def test_a_slow_template_times_out_as_on_stock(monkeypatch):
     monkeypatch.setenv("VLLM_CHAT_TEMPLATE_RENDER_TIMEOUT", "0.02")
     slow = chat_params(template="{% for i in range(9999) %}{% for j in range(999) %}{% endfor %}{% endfor %}")
@@ -43,7 +69,7 @@ def test_a_slow_template_times_out_as_on_stock(monkeypatch):
 
 @pytest.mark.parametrize("patch", table.PATCHES, ids=lambda patch: patch.key)
 def test_no_patch_is_off_in_a_supported_version(patch):
-    if not patch.is_optional or find(patch.target):
+    if patch.fits_this_version():
         assert patch.find_change(HfRenderer) is None
 
 

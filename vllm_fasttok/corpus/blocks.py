@@ -46,8 +46,8 @@ class ReadOptions:
 class Records:
     """The records of one block, one a row."""
 
-    # An iterable of Chat, or texts as a large_string array without nulls. Texts may yet prove not to be UTF-8:
-    # checking can cost as much as parsing, and the core checks anyway.
+    # An iterable of Chat, or texts as a large_string array without nulls. Texts may yet prove not to be
+    # UTF-8: checking can cost as much as parsing, and the core checks anyway.
     documents: Any
     place: Callable[[int], str]  # where a row is in its file, such as "line 41"
     errors: RowErrors = field(default_factory=dict)

@@ -70,10 +70,18 @@ class Patch:
     # a global in the target's module. One that a version lacks is passed over, since the others would show
     # it.
     reads: tuple[str, ...] = ()
-    is_optional: bool = False  # some supported versions lack the target, and then the patch has no use
+
+    is_optional: bool = False  # some supported versions lack the target
+    superseded_by: str | None = None  # a version that has this path does the patch's work by itself
 
     stock: Any = field(default=None, init=False)  # the target, once the patch is on
     _replaced: list[tuple[Any, str, Any]] = field(default_factory=list, init=False)  # owner, name, old value
+
+    def fits_this_version(self) -> bool:
+        """False if the installed vLLM has no use for the patch, which is no reason for a warning."""
+        if self.superseded_by and find(self.superseded_by):
+            return False
+        return not self.is_optional or find(self.target) is not None
 
     @property
     def is_in_place(self) -> bool:

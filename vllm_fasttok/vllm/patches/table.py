@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 
 from vllm_fasttok import settings
-from vllm_fasttok.vllm.patches.patch import Changed, Patch, When, find
+from vllm_fasttok.vllm.patches.patch import Changed, Patch, When
 
 _ENTRY = "vllm.entrypoints"
 _SCORING = f"{_ENTRY}.pooling.scoring"
@@ -197,6 +197,15 @@ RENDERED_JSON = Patch(
     reads=("",),
     is_optional=True,  # since 0.33
 )
+STREAM_SEED = Patch(
+    "stream-seed",
+    "the quick start of a reply's text",
+    When.TRANSFORMERS | When.GENERATING,
+    "vllm.v1.engine.detokenizer:FastIncrementalDetokenizer.__init__",
+    "stream_seed:seeding_with_the_tail",
+    reads=("FastIncrementalDetokenizer", "vllm.v1.engine.detokenizer:BaseIncrementalDetokenizer.__init__"),
+    superseded_by="vllm.v1.engine.detokenizer:get_decode_stream_seed",
+)
 RESPONSE_ITEMS = Patch(
     "response-items",
     "quick validation of plain input items",
@@ -337,8 +346,7 @@ def apply_to_renderer(renderer: type, situation: When) -> Applied:
 
 
 def _apply(situation: When, renderer: type | None, unwanted: set[str]) -> Applied:
-    useful = [patch for patch in PATCHES if patch.when in situation]
-    useful = [patch for patch in useful if not patch.is_optional or find(patch.target)]
+    useful = [patch for patch in PATCHES if patch.when in situation and patch.fits_this_version()]
     on = frozenset(
         patch for patch in useful if patch.key not in unwanted and _try_to_turn_on(patch, renderer)
     )
