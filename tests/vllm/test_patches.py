@@ -59,6 +59,26 @@ def test_a_reply_is_decoded_as_after_the_whole_prompt(family, tmp_path):
     assert (uses["stream-seed"] - before > 100) == has_use
 
 
+def test_only_a_quick_run_of_the_servers_own_template_stays_on_the_event_loop(monkeypatch):
+    monkeypatch.setattr("vllm_fasttok.vllm.renderer.INLINE_SECONDS", 600)
+    renderer, trips = build(CHAT_MODEL, "fasttok"), []
+    own, brought = (f"{{% for m in messages %}}{name}{{{{ m.content }}}}{{% endfor %}}" for name in "ab")
+    renderer.warmup(chat_params(template=own))
+    submit = renderer._executor.submit
+    renderer._executor.submit = lambda *args: trips.append(args) or submit(*args)
+
+    def takes_a_trip(template):
+        trips.clear()
+        messages = [[{"role": "user", "content": "Hi"}]]
+        inputs = outcome(asyncio.run, renderer.render_chat_async(messages, chat_params(template=template)))
+        assert inputs[0]["prompt"].endswith("Hi")
+        return bool(trips)
+
+    assert [takes_a_trip(template) for template in (own, brought, brought)] == [False, True, True]
+    monkeypatch.setattr("vllm_fasttok.vllm.renderer.INLINE_SECONDS", -1)
+    assert takes_a_trip(own)
+
+
 def test_a_slow_template_times_out_as_on_stock(monkeypatch):
     monkeypatch.setenv("VLLM_CHAT_TEMPLATE_RENDER_TIMEOUT", "0.02")
     slow = chat_params(template="{% for i in range(9999) %}{% for j in range(999) %}{% endfor %}{% endfor %}")

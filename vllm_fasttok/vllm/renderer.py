@@ -59,10 +59,9 @@ class FastRenderer(BaseRenderer):
             and not self.model_config.enable_prompt_embeds
             and not self.use_unified_vision_chunk
         )
-        # A model's own apply_chat_template would know of no time limit.
-        self._may_render_inline = (
-            getattr(type(encoder), "apply_chat_template", None) is NativeChatting.apply_chat_template
-        )
+        method = getattr(type(encoder), "apply_chat_template", None)
+        self._keeps_time_limits = method is NativeChatting.apply_chat_template  # a model's own would not
+        self._server_template: str | None = None  # --chat-template
         self._shares_caches = table.PRIVATE_TOKENIZE in self.patches and table.PRIVATE_COUNT in self.patches
         # A class written in Python hands the core one piece of a prompt at a time. And the prefix cache keeps
         # adapters apart, but no renderer is told which one a request uses.
@@ -82,6 +81,8 @@ class FastRenderer(BaseRenderer):
 
     def warmup(self, *args: Any, **kwargs: Any) -> None:
         super().warmup(*args, **kwargs)
+        defaults = args[0] if args else getattr(self, "chat_template_config", None)  # the latter since 0.36
+        self._server_template = getattr(defaults, "chat_template", None)
         if self.hand_over:
             self.hand_over.start()  # the engine is up by now
 
@@ -172,11 +173,7 @@ class FastRenderer(BaseRenderer):
             return hf.safe_apply_chat_template(config, tokenizer, conversation, **arguments)
 
         rendered = ids = None
-        if (
-            self._may_render_inline
-            and len(conversation) <= INLINE_MESSAGES
-            and arguments.get("tokenize") is False
-        ):
+        if self._may_render_inline(conversation, arguments):
             with suppress(OverBudget), time_limit(INLINE_SECONDS):
                 rendered = apply_template(tokenizer)  # tokenize_prompts_async encodes it
         if rendered is None:
@@ -189,6 +186,15 @@ class FastRenderer(BaseRenderer):
         extras = {"prompt_token_ids": ids, "multi_modal_data": media, "multi_modal_uuids": media_ids}
         prompt.update((key, value) for key, value in extras.items() if value is not None)
         return conversation, prompt
+
+    def _may_render_inline(self, conversation: Any, arguments: dict[str, Any]) -> bool:
+        """Never with a template that the request has brought, since a hostile one could outlast the limit."""
+        return (
+            self._keeps_time_limits
+            and len(conversation) <= INLINE_MESSAGES
+            and arguments.get("tokenize") is False
+            and arguments.get("chat_template") in (None, self._server_template)
+        )
 
     async def _run_chat(self, apply_template: Any, conversation: Any, request: Request) -> tuple[Any, Any]:
         """What the template gives, and its ids or None: from an actor, or else from one trip to a thread."""
