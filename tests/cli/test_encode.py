@@ -319,6 +319,7 @@ def test_a_terminated_run_leaves_nothing(tmp_path):
         feed.write(b"a line\n" * 1_000_000)
         assert len(list(tmp_path.iterdir())) == 2
         process.terminate()
+        process.wait()  # with the pipe still open
     assert process.returncode == 128 + signal.SIGTERM
     assert list(tmp_path.iterdir()) == [pipe]
 

@@ -107,7 +107,7 @@ def _chat_of(record: dict[str, Any], options: ReadOptions) -> Chat:
 def _text_of(record: dict[str, Any], column: str) -> bytes:
     text = _document_of(record, column)
     if not isinstance(text, str):
-        hint = "; if it is a chat, give --chats" if isinstance(text, list) else ""
+        hint = "; chats need encode --chats" if isinstance(text, list) else ""
         raise ValueError(f"{column!r} is {_JSON_KINDS[type(text)]}, not text{hint}")
     return _utf8(text, column)
 

@@ -1,14 +1,16 @@
 """Input files: finding them by name, folder, glob or URI."""
 
+import io
 import os
 import re
+import select
 import stat
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.fs
@@ -34,11 +36,22 @@ class Source:
 
     def open(self) -> IO[bytes]:
         """The file as it is stored."""
+        if self.filesystem is not None:
+            return self.filesystem.open_input_file(str(self.path))
         if self.name == STANDARD_INPUT:
-            return open(sys.stdin.fileno(), "rb", closefd=False)
-        if self.filesystem is None:
-            return open(self.path, "rb")  # unlike Arrow, this reads pipes too
-        return self.filesystem.open_input_file(str(self.path))
+            return io.BufferedReader(_Pipe(sys.stdin.fileno(), closefd=False))
+        return open(self.path, "rb") if self.version else io.BufferedReader(_Pipe(self.path))
+
+
+class _Pipe(io.FileIO):
+    """Waits in Python. In C, a signal that came between two reads would go unhandled until more data did."""
+
+    def readinto(self, buffer: Any) -> int:
+        poller = select.poll()
+        poller.register(self, select.POLLIN)
+        while not poller.poll(200):
+            pass
+        return super().readinto(buffer) or 0
 
 
 def find_sources(names: Iterable[str]) -> list[Source]:

@@ -24,7 +24,7 @@ def columns_to_read(schema: pa.Schema, options: ReadOptions) -> list[str]:
             raise CorpusError(f"no column {name!r}; name one of {schema.names[:20]} with {option}")
     kind = column_at(empty, column).type
     if not (options.chats or arrow.is_text(kind) or pa.types.is_null(kind)):
-        hint = "; if it holds chats, give --chats" if hasattr(kind, "value_field") else ""
+        hint = "; chats need encode --chats" if hasattr(kind, "value_field") else ""
         raise CorpusError(f"column {column!r} is {kind}, not text{hint}")
     tools = [name for name in options.tools_columns if column_at(empty, name) is not None]
     return [*dict.fromkeys((column, *tools, *options.keep))]
