@@ -5,13 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vllm_fasttok.core.tokenizer import Tokenizer
-    from vllm_fasttok.hf import AutoTokenizer, accelerate
+    from vllm_fasttok.hf import AutoTokenizer, accelerate, accelerate_in_place
 
-__all__ = ["AutoTokenizer", "Tokenizer", "__version__", "accelerate"]
+__all__ = ["AutoTokenizer", "Tokenizer", "__version__", "accelerate", "accelerate_in_place"]
 __version__ = "0.1.1"
 
 # Loaded on first use: vLLM imports this package in every process, and transformers may import torch.
-_HOMES = {"Tokenizer": "core.tokenizer", "AutoTokenizer": "hf", "accelerate": "hf"}
+_HOMES = {
+    "Tokenizer": "core.tokenizer",
+    "AutoTokenizer": "hf",
+    "accelerate": "hf",
+    "accelerate_in_place": "hf",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -240,6 +240,24 @@ static PyObject *get_slices(Part *self, void *Py_UNUSED(closure)) {
     return glue_tuple_of((ft_span){self->part->slices[0], self->part->slices[1]});
 }
 
+// For each token, whether it overlaps one of the spans. As in transformers, both are walked once, in step.
+static PyObject *overlaps(Part *self, PyObject *spans) {
+    if (!PyList_CheckExact(spans)) return PyErr_Format(PyExc_TypeError, "spans must be a list");
+    PyObject *mask = PyList_New(self->length);
+    Py_ssize_t next = 0, start = 0, end = -1;
+    for (size_t i = 0; mask && i < self->length; i++) {
+        ft_span span = glue_token_at(self, i)->span;
+        for (; span.start >= end && next < PyList_GET_SIZE(spans); next++) {
+            if (PyArg_Parse(PyList_GET_ITEM(spans, next), "(nn)", &start, &end)) continue;
+            Py_DECREF(mask);
+            return NULL;
+        }
+        if (span.start >= end) end = -1; // the spans have run out, also for later tokens
+        PyList_SET_ITEM(mask, i, glue_int(end >= 0 && span.end > start));
+    }
+    return mask;
+}
+
 #define GETTER(name) {#name, (getter)get_##name, NULL, NULL, NULL}
 
 static PyTypeObject type = {
@@ -258,6 +276,7 @@ static PyTypeObject type = {
                                   METHOD(word_to_chars, METH_FASTCALL),
                                   METHOD(char_to_token, METH_FASTCALL),
                                   METHOD(char_to_word, METH_FASTCALL),
+                                  METHOD(overlaps, METH_O),
                                   {"state", (PyCFunction)glue_part_state, METH_NOARGS, NULL},
                                   {0}},
 };

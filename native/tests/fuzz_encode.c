@@ -68,6 +68,42 @@ static bool has_removal(const ft_model *model, const fuzz_text *text) {
     return found;
 }
 
+// With overflow and details, the first part has the plain ids, and the parts add up to all the tokens.
+static void check_parts(const ft_model *model, const ft_row *row, ft_options options,
+                        const ft_tokens *plain) {
+    options.with_spans = true;
+    options.with_overflow = true;
+    options.with_details = true;
+    ft_tokens tokens = {0};
+    if (ft_encode(model, row, 1, &options, &tokens, &(int64_t){0}) == FT_OK) {
+        const ft_part *parts = tokens.parts.data;
+        const ft_token *details = tokens.details.data;
+        REQUIRE(tokens.part_count && parts[0].count == plain->count);
+        for (size_t i = 0; i < plain->count; i++) REQUIRE(details[i].id == ((uint32_t *)plain->ids.data)[i]);
+        size_t count = 0, text_size = 0;
+        for (size_t i = 0; i < tokens.part_count; i++) count += parts[i].count;
+        for (size_t i = 0; i < tokens.count; i++) text_size += details[i].text_size;
+        REQUIRE(count == tokens.count && text_size == tokens.text_size);
+    }
+    ft_tokens_clear(&tokens);
+}
+
+// A text gives the same ids as a list of one word, also beside an added token that it lacks.
+static void check_one_word(const ft_model *model, ft_text text, ft_options options, const ft_tokens *plain) {
+    static const uint8_t absent[] = "\xF4\x8F\xBF\xBD no text has this";
+    ft_model *edited;
+    ft_added_token token = {absent, sizeof absent - 1, 0, 0, text.length % 2};
+    REQUIRE(ft_model_add_token(model, &token, &edited) == FT_OK);
+    ft_tokens tokens = {0};
+    if (ft_encode(edited, &(ft_row){.first = {&text, 1, FT_WORDS}}, 1, &options, &tokens, &(int64_t){0}) ==
+        FT_OK) {
+        REQUIRE(tokens.count == plain->count);
+        REQUIRE(!tokens.count || !memcmp(tokens.ids.data, plain->ids.data, tokens.count * sizeof(uint32_t)));
+    }
+    ft_tokens_clear(&tokens);
+    ft_model_free(edited);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static fuzz_text text;
     fuzz_input input = {data, data + size};
@@ -112,6 +148,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (size_t i = 0; expected_status == FT_OK && i < row_count; i++)
             REQUIRE(matches_stock(&tokens, offsets[i], offsets[i + 1], &options, &expected));
     }
+    bool is_small = !rows->second.units || text.count < 200; // a pair's overflow grows with the square
+    if (expected_status == FT_OK && encoding % 4 == 1 && is_small)
+        check_parts(source->model, rows, options, &plain);
+    if (expected_status == FT_OK && encoding % 4 == 2 && !rows->second.units)
+        check_one_word(source->model, rows->first, options, &plain);
     if (encoding % 4 == 0) check_export(source->model, rows, row_count, 4 * encoding);
     for (size_t i = 0; i < row_count; i++) free_row(rows[i]);
     ft_tokens_clear(&plain);

@@ -5,7 +5,8 @@ import pytest
 from tokenizers.decoders import DecodeStream
 
 from tests.core.decoding import CHAINS, family_pair, random_ids, random_pair
-from tests.support import CASES, FAMILIES, FULL
+from tests.support import CASES, FAMILIES, FULL, available
+from vllm_fasttok.core import stream as streams
 
 
 def assert_same_pieces(backend, decoder, steps, skip):
@@ -55,3 +56,39 @@ def test_a_bad_id_leaves_the_stream_as_it_was(bad):
             stock.step(backend, bad)
         with pytest.raises(TypeError):
             stream.step(bad)
+
+
+def bad_pieces(backend):
+    """Ids whose text tends to end in U+FFFD: split characters, lone bytes, and the character itself."""
+    whole = [backend.encode(text, add_special_tokens=False).ids for text in ("\ufffd", "\U000f1234", "𒀀")]
+    return [*whole, *([id_] for ids in whole for id_ in ids), [0], [1], [backend.get_vocab_size() + 5]]
+
+
+@pytest.mark.parametrize("family", available("gpt2", "llama2", "gemma3", "xlm-roberta"))
+def test_long_runs_of_replacement_characters(family):
+    backend, decoder = family_pair(family)
+    rng, pieces = random.Random(family), bad_pieces(backend)
+    for _ in range(60):
+        runs = [rng.choice(pieces) * rng.choice([1, 2, 30]) for _ in range(6)]
+        assert_same_pieces(backend, decoder, [id_ for run in runs for id_ in run], rng.random() < 0.5)
+
+
+@pytest.mark.parametrize("family", available("gpt2", "llama2"))
+def test_a_run_of_replacement_characters_takes_linear_work(family):
+    backend, decoder = family_pair(family)
+    lone_byte, valid = (
+        backend.encode("\U000f1234", add_special_tokens=False).ids[-1],
+        bad_pieces(backend)[2][-4:],
+    )
+    runs = [backend.encode("\ufffd" * 3000, add_special_tokens=False).ids, [lone_byte] * 3000]
+    if "ByteFallback" in str(backend.decoder):  # one bad byte spoils all that follow
+        runs.append([lone_byte] + valid * 750)
+    decoded = []
+    for run in runs:
+        decoded.clear()
+        stream = streams.DecodeStream(
+            lambda ids, skip: decoded.append(len(ids)) or decoder.decode(ids, skip), False, decoder.endings
+        )
+        text = "".join(stream.step(id_) or "" for id_ in [*run, backend.token_to_id("a")])
+        assert text == backend.decode([*run, backend.token_to_id("a")], False)
+        assert sum(decoded) < 120 * len(run)

@@ -10,7 +10,7 @@ import pytest
 from tests.hf.jobs import JOBS, TEMPLATE, chat_of
 from tests.hf.support import alignment, load_stock, natively, outcome
 from tests.support import CASES, FAMILIES, FULL, sample_texts
-from vllm_fasttok.hf import accelerate_in_place, describe, engine_of, fallbacks
+from vllm_fasttok.hf import accelerate_loaded, describe, engine_of, fallbacks
 
 pytestmark = pytest.mark.filterwarnings("ignore:`max_length` is ignored")
 
@@ -45,7 +45,7 @@ def pair(request):
     stock = load_stock(request.param)
     stock.pad_token = stock.pad_token or stock.eos_token
     stock.model_max_length = 96
-    fast = accelerate_in_place(copy.copy(stock))  # over one backend: a copy would double this file's time
+    fast = accelerate_loaded(copy.copy(stock))  # over one backend: a copy would double this file's time
     assert engine_of(fast), describe(fast)
     return stock, fast
 

@@ -305,3 +305,19 @@ def test_stages_are_compared_on_every_call_if_edits_cannot_be_counted(monkeypatc
         handle.lowercase = False
     with natively():
         assert answers(fast) == answers(stock) != before
+
+
+def test_what_is_kept_of_the_added_tokens_follows_edits():
+    stock, fast = both("smollm2")
+    chat = [{"role": "user", "content": "a<|new|>b<|im_end|>"}]
+    for _ in range(2):
+        fast.get_added_vocab().clear()
+        assert fast.get_added_vocab() == fast.added_tokens_encoder == stock.added_tokens_encoder
+        assert (len(fast), fast.vocab_size) == (len(stock), stock.vocab_size)
+        with natively():
+            ours, theirs = (
+                one.apply_chat_template(chat, sanitize_control_tokens=True) for one in (fast, stock)
+            )
+        assert ours == theirs
+        for tokenizer in (stock, fast):
+            tokenizer.add_tokens(["<|new|>"], special_tokens=True)

@@ -41,6 +41,10 @@ def with_compiled_templates(count_fallback: Callable[[str], None]) -> Callable[.
 
     @wraps(stock_render)  # the error for a repeated keyword names it
     def render(conversations: Any, **options: Any) -> Any:
+        if "fasttok_assistant_spans" in options:  # hf/calls/masks.py makes the masks from them
+            spans = options.pop("fasttok_assistant_spans")
+            texts, spans[:] = render(conversations, **options | {"return_assistant_tokens_mask": True})
+            return texts, spans
         try:
             is_patched = tokenization_utils_base.render_jinja_template is not stock_render
             if is_patched or stock._compile_jinja_template is not stock_compile:

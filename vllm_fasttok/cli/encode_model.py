@@ -12,8 +12,7 @@ import tokenizers
 from vllm_fasttok import arrow
 from vllm_fasttok.cli import model
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.core.backends import strip_settings
-from vllm_fasttok.core.files import load_backend, load_pretrained
+from vllm_fasttok.core.files import load_backend, load_pretrained, pipeline_of
 from vllm_fasttok.core.tokenizer import Tokenizer
 from vllm_fasttok.corpus.errors import RowErrors, convert_all
 
@@ -108,6 +107,4 @@ def _load_with_eos_token(name: str) -> tuple[tokenizers.Tokenizer, str]:
     tokenizer = load_pretrained(name)
     if tokenizer.eos_token is None:
         raise CommandError("--eos: the tokenizer has no eos_token; name a token with --eos-token")
-    if not hasattr(tokenizer, "backend_tokenizer"):
-        raise ValueError(f"it loads as {type(tokenizer).__name__}, which has no tokenizers pipeline")
-    return strip_settings(tokenizer.backend_tokenizer), tokenizer.eos_token
+    return pipeline_of(tokenizer, name), tokenizer.eos_token

@@ -41,6 +41,9 @@ class Part:
     sequence_ids: list[int | None]
     slices: tuple[int, int]  # which slice of each text it holds
     def __init__(self, record: bytes, padding: tuple[int, bool, int, int, str], /) -> None: ...
+    def overlaps(self, spans: list[tuple[int, int]], /) -> list[int]:
+        """For each token, 1 if it overlaps one of these spans of characters, which ascend."""
+
     def state(self) -> bytes:
         """The members of the Encoding's JSON, but for "overflowing"."""
 

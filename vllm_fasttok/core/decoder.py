@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
 from vllm_fasttok.core.binding import address, build, lib
-from vllm_fasttok.core.compile.decoders import compile_decoder
+from vllm_fasttok.core.compile.decoders import compile_decoder, ends_by_last_tokens
 from vllm_fasttok.core.compile.strings import Spec, Strings, pack_bytes
-from vllm_fasttok.core.stream import DecodeStream
+from vllm_fasttok.core.stream import DecodeStream, Endings
+
+_FALLBACK_BYTE = re.compile(r"<0x([+0-9a-fA-F][0-9a-fA-F])>")
 
 
 class Decoder:
@@ -27,10 +31,15 @@ class Decoder:
         """tokens[id] is what stock looks up for the id, or None. special_ids are the ids that stock skips."""
         steps = compile_decoder(decoder_json)
         filled, flags = _fill_holes(tokens, "", special_ids)
-        self._load(Strings.of(filled).utf8(), flags, steps)
+        strings = Strings.of(filled)
+        self._load(strings.utf8(), flags, steps)
+        if self.endings and any(step["action"] == "FT_DECODE_BYTE_FALLBACK" for step in steps):
+            for id_ in strings.with_affix("<0x", at_end=False).tolist():
+                if byte := _FALLBACK_BYTE.fullmatch(filled[id_]):
+                    self.endings.fallback_bytes[id_] = bytes([int(byte[1], 16)])
 
     @classmethod
-    def from_bytes(cls, tokens: Sequence[bytes | None], special_ids: Iterable[int]) -> Decoder:
+    def from_bytes(cls, tokens: Sequence[bytes | None], special_ids: Iterable[int]) -> Self:
         """A decoder that joins the tokens and reads them as UTF-8, with U+FFFD for errors."""
         decoder = cls.__new__(cls)
         filled, flags = _fill_holes(tokens, b"", special_ids)
@@ -43,6 +52,9 @@ class Decoder:
         )
         self._native = _glue.Decoder(address(tables), tables)
         self.decode = self._native.decode
+        self.endings = (
+            Endings(partial(_is_dropped, flags.tobytes()), {}) if ends_by_last_tokens(steps) else None
+        )
 
     def decode_batch(self, rows: Sequence[Any], skip_special_tokens: bool) -> list[str]:
         """The text of each row of ids."""
@@ -60,7 +72,13 @@ class Decoder:
 
     def stream(self, skip_special_tokens: bool) -> DecodeStream:
         """A stream that decodes ids as they arrive."""
-        return DecodeStream(self.decode, skip_special_tokens)
+        return DecodeStream(self.decode, skip_special_tokens, self.endings)
+
+
+def _is_dropped(flags: bytes, id_: int, skip_special_tokens: bool) -> bool:
+    return id_ >= len(flags) or bool(
+        flags[id_] & (lib.FT_ID_UNUSED | lib.FT_ID_SPECIAL * skip_special_tokens)
+    )
 
 
 def _fill_holes(

@@ -31,7 +31,7 @@ class EditedEngine(Engine):
         self.encode = encoder.encode
 
     @cached_property
-    def decoder(self) -> Decoder:
+    def decoder(self) -> Decoder:  # type: ignore[override]
         return Decoder(*decoder_tokens(self.basis.tokens(), [*self._added]), self.basis.decoder)
 
     @cached_property

@@ -37,7 +37,12 @@ class Options(NamedTuple):
     private: bool = False  # neither read nor write any cache that outlives the call, whatever `reuse` says
     stride: int = 0  # how many tokens a slice of a truncated text shares with the slice before
     with_overflow: bool = False  # a row for every slice, not only the first; fill Batch.sources
-    with_details: bool = False  # encode_records sets it
+    with_details: bool = False  # see `detailed`
+
+
+def detailed(options: Options) -> Options:
+    """The options with all that records need."""
+    return options._replace(with_layout=False, with_spans=True, with_overflow=True, with_details=True)
 
 
 _glue.bind_options(
@@ -63,6 +68,7 @@ class Engine:
         self._encoder = _glue.Encoder(address(self.model), self.model, spec["id_count"])
         self._summary = summary
         self.encode = self._encoder.encode
+        self.decoder = decoder
         self.decode = decoder.decode
         self.decode_batch = decoder.decode_batch
         self.decode_utf8 = decoder.decode_utf8
@@ -98,7 +104,7 @@ class Engine:
         pre_split: bool = False,
     ) -> list[bytes]:
         """All that stock knows of each text's tokens, overflow included. See native/python/part.h."""
-        options = options._replace(with_layout=False, with_spans=True, with_overflow=True, with_details=True)
+        options = options if options.with_details else detailed(options)
         return self._encoder.encode_records(*_rows(texts, options, pairs, pre_split))
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import tokenizers
 
 from vllm_fasttok.core.backends import strip_settings
+from vllm_fasttok.core.tekken import TekkenBackend, tekkenizer_of
 
 _PIPELINE_FILE = "tokenizer.json"
 _JSON_FILES = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", _PIPELINE_FILE)
@@ -31,10 +32,15 @@ def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenize
         f"the tokenizer files of {name_or_path} cannot be loaded",
         lambda: load_pretrained(name_or_path, **kwargs),
     )
+    return pipeline_of(tokenizer, name_or_path)
+
+
+def pipeline_of(tokenizer: Any, name: str | Path) -> tokenizers.Tokenizer:
+    """Takes a transformers tokenizer's backend. For Tekken it is a TekkenBackend, which acts as one."""
+    if tekkenizer := tekkenizer_of(tokenizer):
+        return cast(tokenizers.Tokenizer, TekkenBackend(tekkenizer, tokenizer.mode.value == "finetuning"))
     if not hasattr(tokenizer, "backend_tokenizer"):
-        raise ValueError(
-            f"{name_or_path} loads as {type(tokenizer).__name__}, which has no tokenizers pipeline"
-        )
+        raise ValueError(f"{name} loads as {type(tokenizer).__name__}, which has no tokenizers pipeline")
     return strip_settings(tokenizer.backend_tokenizer)
 
 

@@ -1,6 +1,8 @@
 """Makes engines from stock tokenizers, and lets none answer before it has matched stock on a probe."""
 
 import hashlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -61,15 +63,20 @@ def _shared_engine(serialized: bytes, backend: tokenizers.Tokenizer) -> Engine:
     return engine
 
 
-@not_as_use()
 def load_tiktoken_engine(encoding: Any) -> Engine:
     """Compile a tiktoken.Encoding, or raise Unsupported."""
     spec, tokens, special_ids = compile_ranks(encoding)
     engine = Engine(spec, Decoder.from_bytes(tokens, special_ids), "tiktoken ranks")
+    return probed(engine, partial(encoding.encode, allowed_special="all"), encoding.decode)
+
+
+@not_as_use()
+def probed(engine: Engine, encode: Callable[[str], list[int]], decode: Callable[[list[int]], str]) -> Engine:
+    """The engine, if it answers the probes as these functions do."""
     for text in _PROBES:
-        ids = encoding.encode(text, allowed_special="all")
+        ids = encode(text)
         _require_same(engine.encode(text, Options()), ids)
-        _require_same(engine.decode(ids, False), encoding.decode(ids))
+        _require_same(engine.decode(ids, False), decode(ids))
     return engine
 
 

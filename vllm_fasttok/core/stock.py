@@ -2,12 +2,13 @@
 
 import pickle
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import tokenizers
 
 from vllm_fasttok.core.backends import decode_wrapper, has_own_decode, restore_backend
-from vllm_fasttok.core.engine import Engine
+from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine
 
@@ -38,16 +39,58 @@ class StockBackend:
     def compile(self) -> Engine:
         return load_engine(self._backend)
 
-    def encode(self, texts: Sequence[str], add_special_tokens: bool) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], options: Options) -> list[list[int]]:
         for text in texts:
             if not isinstance(text, str):  # tokenizers would take a tuple as a pair
                 raise TypeError(f"text must be a str, not {type(text).__name__}")
-        encodings = self._backend.encode_batch_fast(texts, add_special_tokens=bool(add_special_tokens))
+        is_usual = bool(options.split_special_tokens) == self.splits_special_tokens
+        backend = self._backend if is_usual else self._twin
+        encodings = backend.encode_batch_fast(texts, add_special_tokens=bool(options.add_special_tokens))
         return [encoding.ids for encoding in encodings]
+
+    @cached_property
+    def _twin(self) -> tokenizers.Tokenizer:
+        """A backend over the same stages that treats special tokens the other way. No call changes it."""
+        twin = tokenizers.Tokenizer(self._backend.model)
+        for stage in ("normalizer", "pre_tokenizer", "post_processor"):
+            setattr(twin, stage, getattr(self._backend, stage))
+        twin.add_tokens([token for _, token in sorted(self._backend.get_added_tokens_decoder().items())])
+        twin.encode_special_tokens = not self.splits_special_tokens
+        return twin
+
+    def vocab_size(self) -> int:
+        return int(self._backend.get_vocab_size())
+
+    def token_to_id(self, token: str | bytes) -> int | None:
+        if not isinstance(token, str):
+            raise TypeError(f"a token of this tokenizer is a str, not {type(token).__name__}")
+        id_: int | None = self._backend.token_to_id(token)
+        return id_
+
+    def id_to_token(self, id_: int) -> str | bytes | None:
+        token: str | None = self._backend.id_to_token(id_)
+        return token
 
     def decode(self, ids: Any, skip_special_tokens: bool) -> str:
         text: str = self._backend.decode(ids, skip_special_tokens)
         return text
+
+
+class StockTekken(StockBackend):
+    """A TekkenBackend, which stands in for the tokenizers.Tokenizer."""
+
+    _backend: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StockTekken, (self._backend,)
+
+    def compile(self) -> Engine:
+        engine: Engine = self._backend.compile()
+        return engine
+
+    @property
+    def _twin(self) -> Any:
+        return self._backend
 
 
 class StockTiktoken:
@@ -61,8 +104,25 @@ class StockTiktoken:
     def compile(self) -> Engine:
         return load_tiktoken_engine(self._encoding)
 
-    def encode(self, texts: Sequence[str], add_special_tokens: bool) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], options: Options) -> list[list[int]]:
+        if options.split_special_tokens:
+            return [self._encoding.encode_ordinary(text) for text in texts]
         return [self._encoding.encode(text, allowed_special="all") for text in texts]
+
+    def vocab_size(self) -> int:
+        return int(self._encoding.n_vocab)
+
+    def token_to_id(self, token: str | bytes) -> int | None:
+        try:
+            return int(self._encoding.encode_single_token(token))
+        except KeyError:
+            return None
+
+    def id_to_token(self, id_: int) -> str | bytes | None:
+        try:
+            return bytes(self._encoding.decode_single_token_bytes(id_))
+        except KeyError:
+            return None
 
     def decode(self, ids: Any, skip_special_tokens: bool) -> str:
         skipped = set(self._encoding._special_tokens.values()) if skip_special_tokens else ()

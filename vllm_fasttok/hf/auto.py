@@ -5,7 +5,7 @@ from typing import Any
 import transformers
 
 from vllm_fasttok.core.files import load_pretrained
-from vllm_fasttok.hf.loading import accelerate_in_place
+from vllm_fasttok.hf.loading import accelerate_loaded
 
 
 class AutoTokenizer:
@@ -19,7 +19,7 @@ class AutoTokenizer:
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *inputs: Any, **kwargs: Any) -> Any:
         """Takes transformers' arguments, and gives an instance of the model's own tokenizer class."""
-        return accelerate_in_place(load_pretrained(pretrained_model_name_or_path, *inputs, **kwargs))
+        return accelerate_loaded(load_pretrained(pretrained_model_name_or_path, *inputs, **kwargs))
 
     @staticmethod
     def register(*args: Any, **kwargs: Any) -> None:

@@ -1,6 +1,6 @@
 """The accelerated twin of each of transformers' classes.
 
-    Outer -> the model's classes and vLLM's wrappers -> NativeEncoding, NativeDecoding -> TokenizersBackend
+    Outer -> the model's classes and vLLM's wrappers -> Native -> TokenizersBackend
 
 The core sits beneath the model's own class, so whatever that overrides still runs, and reaches the core
 through super(). The class keeps stock's name and module, which save_pretrained writes down.
@@ -14,9 +14,12 @@ from transformers import TokenizersBackend
 
 from vllm_fasttok.hf.calls.decoding import NativeDecoding
 from vllm_fasttok.hf.calls.encoding import NativeEncoding
+from vllm_fasttok.hf.calls.masks import NativeMasks
 from vllm_fasttok.hf.calls.padding import NativePadding
+from vllm_fasttok.hf.calls.vocabulary import DirectVocabulary
 from vllm_fasttok.hf.chatting import NativeChatting
 from vllm_fasttok.hf.tiktoken.kimi import NativeKimi
+from vllm_fasttok.hf.tiktoken.tekken import NativeTekken
 from vllm_fasttok.hf.tracking.tracker import tracker_of
 
 
@@ -33,7 +36,7 @@ class Serialized:
             return super()._encode_plus(*args, **kwargs)  # type: ignore[misc]
 
 
-class Native(NativeEncoding, NativeDecoding, NativePadding, NativeChatting):
+class Native(NativeEncoding, NativeDecoding, DirectVocabulary, NativePadding, NativeMasks, NativeChatting):
     """What comes after the model's class."""
 
 
@@ -49,7 +52,9 @@ def accelerated_class(stock: type, outer: type) -> type:
     }
     namespace["_stock_class"] = stock
     bases: tuple[type, ...] = (outer, NativeKimi, stock, NativeChatting)
-    if issubclass(stock, TokenizersBackend):
+    if any(kind.__name__ == "MistralCommonBackend" for kind in stock.__mro__):
+        bases = (outer, NativeTekken, stock)
+    elif issubclass(stock, TokenizersBackend):
         plain = not overridden(
             stock, "__call__", "_encode_plus", "_get_padding_truncation_strategies", "_switch_to_input_mode"
         )
@@ -57,6 +62,9 @@ def accelerated_class(stock: type, outer: type) -> type:
             _has_plain_encode=plain,
             _has_own_conversion=bool(overridden(stock, "_convert_encoding", "set_truncation_and_padding")),
             _has_plain_decode=not overridden(stock, "decode", "_decode"),
+            _has_plain_vocabulary=not overridden(
+                stock, "added_tokens_decoder", "_convert_token_to_id_with_added_voc"
+            ),
             _has_plain_pad=not overridden(stock, "_pad", "_get_padding_truncation_strategies"),
         )
         model = () if stock is TokenizersBackend else (stock,)

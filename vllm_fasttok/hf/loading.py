@@ -5,12 +5,14 @@ from typing import Any, TypeVar
 import tokenizers
 
 from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.tekken import tekkenizer_of
 from vllm_fasttok.hf.classes import Native, accelerated_class
 from vllm_fasttok.hf.copying import copy_tokenizer, rebuild, stock_recipe
 from vllm_fasttok.hf.probe import find_difference
 from vllm_fasttok.hf.report import log_stock
 from vllm_fasttok.hf.tiktoken import FastEncoding
 from vllm_fasttok.hf.tiktoken.kimi import is_like_kimi
+from vllm_fasttok.hf.tiktoken.tekken import FastEncode
 from vllm_fasttok.hf.tracking.backend import backend_of, copy_backend
 from vllm_fasttok.hf.tracking.tracker import attach_tracker, tracker_of
 
@@ -41,6 +43,8 @@ def accelerate(tokenizer: T) -> T:
     try:
         if is_like_kimi(tokenizer):
             ready = {"model": vars(tokenizer)["model"]}  # immutable
+        elif tekkenizer_of(tokenizer):
+            ready = {}
         else:
             ready = {"_tokenizer": copy_backend(backend_of(tokenizer))}
     except Unsupported as error:
@@ -50,7 +54,20 @@ def accelerate(tokenizer: T) -> T:
 
 
 def accelerate_in_place(tokenizer: T) -> T:
-    """Like accelerate, without the copy, for a tokenizer to whose backend no one else holds a handle."""
+    """Like accelerate, without the copy, for a tokenizer that a library has loaded and keeps.
+
+    It returns its argument. Edits through a handle to the backend that was taken earlier are noticed too.
+
+    >>> model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")  # doctest: +SKIP
+    >>> accelerate_in_place(model.tokenizer)  # doctest: +SKIP
+    """
+    if not isinstance(tokenizer, Outer) and isinstance(accelerate_loaded(tokenizer), Native):
+        tracker_of(tokenizer).watch()
+    return tokenizer
+
+
+def accelerate_loaded(tokenizer: T) -> T:
+    """The same for a tokenizer that has just been loaded, so that no one holds a handle to its backend."""
     return _convert(tokenizer) if _hosts_are_as_known() else tokenizer
 
 
@@ -66,6 +83,8 @@ def _convert(tokenizer: T) -> T:
     state = getattr(tokenizer, "__dict__", {})
     if is_like_kimi(tokenizer):
         state["model"] = FastEncoding.of(state["model"])
+    elif tekkenizer := tekkenizer_of(tokenizer):
+        tekkenizer.encode = FastEncode(tekkenizer)
     else:
         try:
             tracker = attach_tracker(backend_of(tokenizer))
@@ -86,7 +105,7 @@ class Outer:
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:
         # Stock builds another pipeline for a class that has no __init__ of its own, as this one has not.
-        return accelerate_in_place(cls._stock_class.from_pretrained(*args, **kwargs))
+        return accelerate_loaded(cls._stock_class.from_pretrained(*args, **kwargs))
 
     def __reduce__(self) -> Any:
         if isinstance(self, Native):
@@ -96,4 +115,4 @@ class Outer:
 
 def _restore(recipe: Any) -> Any:
     """Stored pickles call this by its module and name."""
-    return accelerate_in_place(rebuild(recipe))
+    return accelerate_loaded(rebuild(recipe))

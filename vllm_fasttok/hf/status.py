@@ -7,6 +7,7 @@ from vllm_fasttok.core.engine import Engine
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.hf.classes import Native, overridden
 from vllm_fasttok.hf.tiktoken.kimi import NativeKimi
+from vllm_fasttok.hf.tiktoken.tekken import NativeTekken
 from vllm_fasttok.hf.tracking.backend import backend_of
 from vllm_fasttok.hf.tracking.tracker import tracker_of
 
@@ -15,6 +16,8 @@ def engine_of(tokenizer: Any) -> Engine | None:
     """The engine that serves the tokenizer as it is now, compiled if need be, or None if stock does."""
     if isinstance(tokenizer, NativeKimi):
         return tokenizer._compile()
+    if isinstance(tokenizer, NativeTekken):
+        return core.engine if (core := tokenizer._core()) else None
     snapshot = tracker_of(tokenizer).current(insist=True) if isinstance(tokenizer, Native) else None
     return snapshot.engine if snapshot else None
 
@@ -40,6 +43,8 @@ def describe(tokenizer: Any) -> str:
     engine = engine_of(tokenizer)
     if isinstance(tokenizer, NativeKimi):
         return f"{tokenizer.model.core.describe()}; decoding stays on tiktoken"
+    if isinstance(tokenizer, NativeTekken) and (core := tokenizer._core()):
+        return f"{core.describe()}; decoding stays on tiktoken"
     if engine:
         own = overridden(tokenizer._stock_class, "__call__", "_encode_plus", "_decode")
         return engine.describe() + (f"; its class has its own {', '.join(own)}" if own else "")

@@ -14,7 +14,7 @@ from typing import Any
 from vllm.tokenizers import get_tokenizer
 from vllm.utils.mistral import is_mistral_tokenizer
 
-from vllm_fasttok.hf import accelerate_in_place
+from vllm_fasttok.hf import accelerate_loaded
 from vllm_fasttok.vllm.modes import STOCK_MODES
 from vllm_fasttok.vllm.request import private_by_default
 from vllm_fasttok.vllm.tekken import accelerate_tekken
@@ -42,7 +42,7 @@ def upgrade(stock: Any) -> Any:
     if is_mistral_tokenizer(stock):
         return accelerate_tekken(stock)
     tokenizer, wrappers = unwrap(stock)
-    tokenizer = accelerate_in_place(tokenizer)
+    tokenizer = accelerate_loaded(tokenizer)
     for wrap in reversed(wrappers):
         tokenizer = wrap(tokenizer)
     tokenizer = served(tokenizer)

@@ -12,9 +12,16 @@ typedef struct {
 } emitter;
 
 // Records the word and the string of the token at `index`.
-static ft_status label(ft_sequence *sequence, size_t index, ft_view text, bool exchanged) {
+FT_INLINE ft_status label(ft_sequence *sequence, size_t index, ft_view text, bool exchanged) {
+    enum { SHORT = 32 }; // both sides have the slack for a copy of this size
     ft_label *labels = sequence->labels.data;
     labels[index] = (ft_label){sequence->word_count - 1, sequence->text_size};
+    if (text.length && text.length <= SHORT && !exchanged &&
+        sequence->text_size + SHORT < sequence->texts.capacity) {
+        memcpy((uint8_t *)sequence->texts.data + sequence->text_size, text.bytes, SHORT);
+        sequence->text_size += text.length;
+        return FT_OK;
+    }
     return ft_append_text(&sequence->texts, &sequence->text_size, text, exchanged);
 }
 
@@ -103,7 +110,21 @@ static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_valu
     return FT_OK;
 }
 
+// Placing reads tables by id, one token after the other. This starts all those reads at once. The ids go
+// where they will be written anyway.
+static void prefetch_tables(const emitter *out, const ft_word_batch *batch) {
+    const ft_model *model = out->call->model;
+    const ft_strings *texts = &model->token_texts;
+    uint32_t *start = out->ids + out->count, *end = start;
+    for (size_t i = 0; i < batch->count; i++) end = ft_put_ids(batch->values + i, end);
+    for (const uint32_t *id = start; id < end; id++) {
+        ft_prefetch(model->widths + *id);
+        if (out->labelled && *id < texts->count) ft_prefetch(texts->bytes + texts->offsets[*id]);
+    }
+}
+
 static ft_status emit_batch(emitter *out, const ft_word_batch *batch) {
+    if (out->places) prefetch_tables(out, batch);
     const uint32_t *starts = batch->starts;
     const ft_word_value *values = batch->values;
     for (size_t i = 0, count = batch->count; i < count;) {

@@ -81,3 +81,17 @@ def compile_decoder(decoder: dict[str, Any] | None) -> list[Spec]:
             spaces = _step("CONTINUE", prefix.encode(), b" ", "ALL_BUT_FIRST_TOKEN")
             return [spaces, *(_replace(*pair) for pair in _CLEANUP.items() if cleanup)]
     raise Unsupported(f"the {decoder.get('type')} decoder")
+
+
+def ends_by_last_tokens(steps: list[Spec]) -> bool:
+    """Whether no step after the tokens are joined can change the text's end, and none before makes a byte."""
+    actions = [step["action"].removeprefix("FT_DECODE_") for step in steps]
+    joined = next(
+        (at for at, action in enumerate(actions) if action in ("FUSE", "BYTE_FALLBACK")), len(steps)
+    )
+    if "BYTE_FALLBACK" in actions and any(step != _replace("▁", " ") for step in steps[:joined]):
+        return False
+    return all(
+        action == "FUSE" or (action == "STRIP" and not step["stop"] and step["pattern"].isascii())
+        for action, step in zip(actions[joined + 1 :], steps[joined + 1 :], strict=True)
+    )

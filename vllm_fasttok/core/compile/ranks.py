@@ -1,6 +1,7 @@
 """A tiktoken Encoding to an ft_model_spec."""
 
 import re
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,9 +22,15 @@ from vllm_fasttok.core.errors import Unsupported
 _READ_OTHERWISE = re.compile(r"\\[wW<>]|\\[pP](?!\{(?:L[ultmo]?|M|Nd?|P|S|Han)\})|--|~~")
 
 
-def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
-    """The spec, each id's bytes, and the special ids."""
+def compile_ranks(
+    encoding: Any, first_id: int = 0, processors: Sequence[dict[str, Any]] = ()
+) -> tuple[Spec, list[bytes | None], list[int]]:
+    """The spec, each id's bytes, and the special ids.
+
+    Tekken's encoding has no special tokens, its ids start at `first_id`, and it has a template.
+    """
     ranks, specials = encoding._mergeable_ranks, encoding._special_tokens
+    assert not (first_id and specials)
     if any(bytes([byte]) not in ranks for byte in range(256)):
         raise Unsupported("ranks that lack a byte")
     if any(longer.startswith(shorter) for shorter, longer in pairwise(sorted(specials))):
@@ -33,8 +40,8 @@ def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
     stages = [parse_grammar(encoding._pat_str, drops_gaps=True, possessive_counts=True)]
     added = [AddedToken(id_, text, text, special=True) for text, id_ in specials.items()]
 
-    id_count = encoding.max_token_value + 1
-    tokens = tokens_by_id(ranks, id_count)
+    tokens = [None] * first_id + tokens_by_id(ranks, encoding.max_token_value + 1)
+    id_count = len(tokens)
     encoded = pack_bytes([token or b"" for token in tokens])
     spec = {
         "traits": added_token_traits() | prove_cuts(added, [], stages).traits(),
@@ -44,7 +51,7 @@ def compile_ranks(encoding: Any) -> tuple[Spec, list[bytes | None], list[int]]:
         "bpe": {"tokens": encoded, "byte_level": True, "ranked_by_id": True, "ignore_merges": True},
         "id_count": id_count,
         "widths": np.diff(encoded["offsets"]),
-        **compile_templates([]),
+        **compile_templates([*processors]),
     }
     for id_ in specials.values():
         tokens[id_] = encoding.decode_single_token_bytes(id_)

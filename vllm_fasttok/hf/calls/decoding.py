@@ -14,13 +14,14 @@ from vllm_fasttok.hf.tracking.snapshot import Snapshot
 from vllm_fasttok.hf.tracking.tracker import tracker_of
 
 _BAD_IDS = (Declined, TypeError, OverflowError, ValueError)
+_ONE_ID = (int, np.integer)
 
 
 def _depth(ids: Any) -> int:
     """1 for a row of ids and 2 for rows, as far as the first one tells; the core checks the others."""
     if type(ids) is list and ids:
         kind = type(ids[0])
-        return 1 if kind is int else 2 if kind is list else 0
+        return 1 if kind is int or issubclass(kind, np.integer) else 2 if kind is list else 0
     if type(ids) is np.ndarray and ids.dtype.kind in "iu" and ids.size:
         return ids.ndim
     return 0
@@ -33,10 +34,11 @@ class NativeDecoding(WatchedBackend):
 
     @wraps(TokenizersBackend.decode)
     def decode(self, token_ids: Any, skip_special_tokens: Any = False, **kwargs: Any) -> Any:
-        depth = _depth(token_ids) if self._has_plain_decode else 0
+        ids = [token_ids] if isinstance(token_ids, _ONE_ID) else token_ids
+        depth = _depth(ids) if self._has_plain_decode else 0
         # Versions of transformers differ on whether rows follow the tokenizer's own setting for the clean-up.
         if depth == 1 or (depth == 2 and (kwargs or not self.clean_up_tokenization_spaces)):
-            result = self._decode_natively(token_ids, depth, skip_special_tokens, kwargs)
+            result = self._decode_natively(ids, depth, skip_special_tokens, kwargs)
             if result is not None:
                 return result
         return super().decode(token_ids, skip_special_tokens, **kwargs)
@@ -110,19 +112,3 @@ class NativeDecoding(WatchedBackend):
             snapshot.has_warned_of_clean_up = True
             super()._decode([], clean_up_tokenization_spaces=True)  # for stock's warning that it skips this
         return False
-
-    # Stock takes the backend anew for each token in these two.
-
-    @wraps(TokenizersBackend.convert_ids_to_tokens)
-    def convert_ids_to_tokens(self, ids: Any, skip_special_tokens: Any = False) -> Any:
-        id_to_token = self.__dict__["_tokenizer"].id_to_token
-        if isinstance(ids, int):
-            return id_to_token(ids)
-        if skip_special_tokens:
-            special = set(self.all_special_ids)
-            ids = [index for index in map(int, ids) if index not in special]
-        return [*map(id_to_token, map(int, ids))]
-
-    def _convert_token_to_id_with_added_voc(self, token: str) -> Any:
-        index = self.__dict__["_tokenizer"].token_to_id(token)
-        return self.unk_token_id if index is None else index

@@ -7,14 +7,17 @@ from transformers import BatchEncoding, TokenizersBackend
 from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
+from vllm_fasttok.core.engine import Options, detailed
 from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.core.scope import in_scope
 from vllm_fasttok.hf.calls.building import Columns, encode_columns, needs_arrays
 from vllm_fasttok.hf.calls.columns import COLUMNS
 from vllm_fasttok.hf.calls.inputs import Inputs, is_batch_of_words, read_texts, read_words
 from vllm_fasttok.hf.calls.lazy_encodings import LazyRows
+from vllm_fasttok.hf.calls.parts import NO_PADDING, Part
 from vllm_fasttok.hf.calls.plan import make_plan
 from vllm_fasttok.hf.report import count_fallback
+from vllm_fasttok.hf.tracking.backend import Settings
 from vllm_fasttok.hf.tracking.handles import WatchedBackend
 from vllm_fasttok.hf.tracking.tracker import EditTracker, tracker_of
 
@@ -40,6 +43,9 @@ _PASSED_ON = frozenset(
     }
 )
 _CAN_SANITIZE = hasattr(TokenizersBackend, "_encode_without_added_tokens")  # older versions ignore the option
+_TOKENIZING = {
+    split: (detailed(Options(False, split)), Settings(None, None, split)) for split in (False, True)
+}
 _STRATEGIES = frozenset({"padding", "truncation", "max_length"})
 _SHORT_CALL = _PASSED_ON | _STRATEGIES
 
@@ -62,6 +68,24 @@ class NativeEncoding(WatchedBackend):
             return super().encode(text, *args, **kwargs)
         kwargs["return_attention_mask"] = kwargs["return_token_type_ids"] = False
         return self._call_directly(text, kwargs).data["input_ids"]
+
+    @wraps(TokenizersBackend.tokenize)
+    def tokenize(self, text: Any, *args: Any, **kwargs: Any) -> Any:
+        """Stock makes all the columns first, which would mean encoding twice."""
+        tracker, split = tracker_of(self), self.split_special_tokens
+        is_plain = self._has_plain_encode and not (args or kwargs or self._has_own_conversion)
+        if is_plain and type(text) is str and type(split) is bool and (snapshot := tracker.settled):
+            options, settings = _TOKENIZING[split]
+            try:
+                (record,) = snapshot.encode_records(((text,), None, False), in_scope(options))
+            except (Declined, TypeError):
+                pass
+            else:
+                tokens: Any = Part(record, NO_PADDING).tokens
+                self._eventual_warn_about_too_long_sequence(tokens, None, True)
+                tracker.leave(settings)
+                return tokens
+        return super().tokenize(text, *args, **kwargs)
 
     def _call_directly(self, text: Any, kwargs: dict[str, Any]) -> Any:
         """Stock's way down costs more than encoding a sentence: it gathers defaults and seeks hooks."""
@@ -177,9 +201,7 @@ class NativeEncoding(WatchedBackend):
             if gives_one_row:
                 columns = {name: rows if name == "length" else rows[0] for name, rows in columns.items()}
 
-        tracker.unapplied = plan.settings
-        if tracker.is_watched:  # a handle may be looking
-            tracker.apply_settings()
+        tracker.leave(plan.settings)
 
         result = BatchEncoding.__new__(BatchEncoding)  # the constructor would copy the columns, one by one
         result.data = columns

@@ -39,7 +39,8 @@ class Rows(list[Any]):
         """What stock's list has at this index or slice."""
         self.fill()
         if isinstance(row, slice):
-            return [*map(self.real, range(len(self))[row])]
+            rows = self[row]
+            return [*map(self.real, range(len(self))[row])] if Part in map(type, rows) else rows
         if type(self[row]) is Part:
             self._source = None
             self[row] = real_encoding(self[row], self._groups[row])

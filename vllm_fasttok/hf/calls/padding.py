@@ -27,15 +27,19 @@ class NativePadding(PreTrainedTokenizerBase):
 
     @wraps(PreTrainedTokenizerBase.pad)
     def pad(self, encoded_inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._has_plain_pad and not self._is_one_row(encoded_inputs):
+        if self._has_plain_pad and not self._is_one_row(
+            encoded_inputs, bool(args or kwargs.get("return_tensors"))
+        ):
             try:
                 return self._pad_batch(encoded_inputs, *args, **kwargs)
             except (_LeftToStock, LookupError, TypeError):
                 count_fallback("pad")
         return super().pad(encoded_inputs, *args, **kwargs)
 
-    def _is_one_row(self, inputs: Any) -> bool:
-        """Stock pads one row as quickly as it can be done."""
+    def _is_one_row(self, inputs: Any, may_convert: bool) -> bool:
+        """Stock pads one row of lists as quickly as it can be done."""
+        if type(inputs) is list:
+            return len(inputs) == 1 and not may_convert
         ids = inputs.get(self.model_input_names[0]) if isinstance(inputs, Mapping) else None
         return type(ids) is list and (not ids or type(ids[0]) is int)
 
@@ -75,10 +79,7 @@ class NativePadding(PreTrainedTokenizerBase):
             }
             for name in padded & columns.keys():
                 columns[name] = _padded(columns[name], lengths, width, fillers[name], side == "left", tensors)
-        if to_tensor := tensor_maker(tensors):
-            for name, rows in columns.items():
-                matrix = _as_matrix(rows) if type(rows) is list else rows
-                columns[name] = rows if matrix is None else to_tensor(matrix)
+        to_tensors(columns, tensors)
         return BatchEncoding(columns, tensor_type=tensors)  # which converts or refuses what is left
 
     def _width(
@@ -96,6 +97,15 @@ class NativePadding(PreTrainedTokenizerBase):
             return None
         width = max(lengths) if strategy is PaddingStrategy.LONGEST else width
         return width + -width % (multiple or 1)
+
+
+def to_tensors(columns: Columns, tensors: Any) -> None:
+    """Converts the columns that are matrices of ints, as arrays or as lists, to this kind of tensors."""
+    if to_tensor := tensor_maker(tensors):
+        for name, rows in columns.items():
+            matrix = _as_matrix(rows) if type(rows) is list else rows
+            if isinstance(matrix, np.ndarray):
+                columns[name] = to_tensor(matrix)
 
 
 def _read_columns(inputs: Any, main: str) -> tuple[Columns, str | None]:

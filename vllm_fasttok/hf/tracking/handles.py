@@ -17,20 +17,15 @@ _READERS = {
         (_STOCK, reader)
         for reader in (
             "<listcomp>",
-            "__len__",
             "_add_tokens",
             "_convert_id_to_token",
             "_decode",
             "_encode_plus",
             "_encode_without_added_tokens",
             "_save_pretrained",
-            "added_tokens_decoder",
-            "convert_tokens_to_string",
             "get_vocab",
-            "num_special_tokens_to_add",
             "set_truncation_and_padding",
             "train_new_from_iterator",
-            "vocab_size",
         )
     ),
     ("vllm.v1.engine.detokenizer", "__init__"),

@@ -69,6 +69,12 @@ class EditTracker:
                 self.settled = None
             self.apply_settings()
 
+    def leave(self, settings: Settings) -> None:
+        """Stock leaves each call's settings on the backend. They are set there only if someone may look."""
+        self.unapplied = settings
+        if self.is_watched:
+            self.apply_settings()
+
     def apply_settings(self) -> None:
         """Leave on the backend what stock would have left after the last call."""
         with self.lock:
@@ -111,11 +117,13 @@ class EditTracker:
     def edit(self, method: str, args: Any, kwargs: Any) -> Any:
         with self.lock:
             self.settled = None
-            self.about_added = {}
             added, self._added = self._added, None  # stays unknown if the call fails
             if not method.startswith("add_"):
                 self._model = None
-            result = getattr(Tokenizer, method)(self._backend(), *args, **kwargs)
+            try:
+                result = getattr(Tokenizer, method)(self._backend(), *args, **kwargs)
+            finally:
+                self.about_added = {}
             if added is not None and self._model is not None:
                 (tokens,) = args or kwargs.values()
                 self._requests += (_request(token, method == "add_special_tokens") for token in tokens)
