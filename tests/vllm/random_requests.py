@@ -1,5 +1,6 @@
 """Seeded requests to every chat endpoint: mostly valid, often odd, sometimes broken."""
 
+import copy
 import json
 import random
 
@@ -23,6 +24,7 @@ ARGUMENTS = [
     ' {"é": "\\u00e9"} ',
 ]
 ODD_ARGUMENTS = ['{"x": NaN}', '{"x": 1e400}', '{"x": "\\ud800"}', "[1]", "null", "{", "\ufeff{}", {"a": 1}]
+INPUTS = [{"b": 1.0, "a": "é"}, {}, None, {"n": [1 << 70, 1e22, None, True], "s": {"\x7f": '"\n🙂'}}]
 WRONG = [
     None,
     1,
@@ -164,7 +166,12 @@ class RandomRequests:
             blocks = [{"type": "thinking", "thinking": self.text(), "signature": "s"}] * self.chance(0.3)
             blocks.append({"type": "text", "text": self.text()})
             blocks += [
-                {"type": "tool_use", "id": id_, "name": "tool_0", "input": {"b": 1.0, "a": "é"}}
+                {
+                    "type": "tool_use",
+                    "id": id_,
+                    "name": "tool_0",
+                    "input": copy.deepcopy(self.rng.choice(INPUTS)),
+                }
                 for id_ in ids
             ]
             results = [{"type": "tool_result", "tool_use_id": id_, "content": self.content()} for id_ in ids]
@@ -178,7 +185,8 @@ class RandomRequests:
 
     def responses(self):
         def said(role):
-            return {"role": role, "content": self.content("input_text"), **self.maybe(0.5, type="message")}
+            message = {"role": role, "content": self.content("input_text"), **self.maybe(0.5, type="message")}
+            return message | self.maybe(0.1, id="item") | self.maybe(0.1, status="completed")
 
         items = [said("developer")] * self.chance(0.2) + [said("user")]
         for turn, ids in enumerate(self.steps()):
@@ -192,7 +200,7 @@ class RandomRequests:
                     {"type": "message", "role": "assistant", "content": answer, **self.receipt(turn)}
                 )
             elif not ids:
-                items.append({"role": "assistant", "content": self.text()})
+                items.append(said("assistant") | {"content": self.text()})
             for id_ in ids:
                 call = {
                     "type": "function_call",
@@ -203,9 +211,11 @@ class RandomRequests:
                 items.append(call | self.receipt(id_))
             items += [
                 {"type": "function_call_output", "call_id": id_, "output": self.content("input_text")}
+                | self.maybe(0.3, **self.receipt(id_))
                 for id_ in ids
             ]
             items += [said("user")] * (not ids)
+        items += [{"type": "additional_tools", "role": "developer", "tools": []}] * self.chance(0.03)
         body = {
             "input": self.text() if self.chance(0.05) else [*map(self.shuffled, items)],
             "max_output_tokens": 1,

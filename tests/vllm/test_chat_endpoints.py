@@ -60,6 +60,7 @@ def test_random_requests(servers):
         table.BODY_VALIDATION,
         table.CONVERSION_VALIDATION,
         table.RESPONSE_ITEMS,
+        table.TOOL_USES,
         table.MESSAGE_PARSING,
         table.MESSAGES_TO_IDS,
         table.TOOL_DUMPS,

@@ -26,6 +26,8 @@ from vllm_fasttok.vllm.patches.mistral.tool_schemas import is_plain
 from vllm_fasttok.vllm.patches.mistral.turns import VERSIONS, TurnWriter
 from vllm_fasttok.vllm.patches.patch import When
 
+pytestmark = pytest.mark.filterwarnings("ignore:Pydantic serializer warnings")  # stock gives thousands
+
 REQUESTS = 5000 if FULL else 200
 
 
@@ -86,6 +88,7 @@ def test_random_requests(version, models):
     assert taken["tekken-chats"] > taken["tekken-turns"] > REQUESTS / 6
     assert taken["tool-schemas"] > REQUESTS / 20
     assert taken["parser-lexers"] > REQUESTS / 20 or not has_parsers(version)
+    assert (taken["mistral-grammars"] > REQUESTS / 20) == (version >= 11 and has_parsers(version))
 
 
 @pytest.mark.parametrize("key", [patch.key for patch in table.PATCHES if When.TEKKEN in patch.when])

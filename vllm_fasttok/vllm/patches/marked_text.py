@@ -39,8 +39,8 @@ class MarkedEncoder:
         Only frames hold marks, and one must stand between any two texts that are not empty. Gives None if
         a text holds the start of a mark, or a lone surrogate.
         """
-        texts = "".join(pieces[1::2])
-        if _ESCAPE[0] in texts and _ESCAPE in texts:  # the search for one character is far quicker
+        first = _ESCAPE[0]  # the search for one character is far quicker
+        if any(_ESCAPE in text for text in pieces[1::2] if first in text):
             return None
         request = current_request()
         if request is None or request.private:

@@ -215,6 +215,14 @@ RESPONSE_ITEMS = Patch(
     needs={"fastapi.dependencies.utils:_validate_value_with_model_field": ("field", "value")},
     reads=(f"{_ENTRY}.openai.responses.protocol:ResponsesRequest",),
 )
+TOOL_USES = Patch(
+    "tool-uses",
+    "native writing of tool inputs",
+    When.ACCELERATED | When.GENERATING,
+    f"{_ENTRY}.anthropic.serving:AnthropicServingMessages",
+    "tool_uses:writing_natively",
+    reads=(f"{_ENTRY}.anthropic.serving:AnthropicServingMessages._convert_tool_use_block",),
+)
 PARSER_LEXERS = Patch(
     "parser-lexers",
     "sharing of the parsers' lexers",
@@ -265,6 +273,14 @@ TEKKEN_TURNS = Patch(
     "quick writing of Mistral's plain turns",
     When.TEKKEN,
     "mistral_common.tokens.tokenizers.instruct:InstructTokenizerBase.encode_instruct",
+)
+MISTRAL_GRAMMARS = Patch(
+    "mistral-grammars",
+    "quick writing of Mistral's grammars",
+    When.TEKKEN | When.GENERATING,
+    "vllm.parser.mistral:MistralParser.adjust_request",
+    "mistral.grammars:without_plain_messages",
+    reads=("",),
 )
 TOOL_SCHEMAS = Patch(
     "tool-schemas",
