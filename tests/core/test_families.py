@@ -93,7 +93,7 @@ def test_spans(pipelines):
         for text in texts:
             try:
                 assert_same_spans(engine, backend, [text])
-            except Declined:  # a byte that the vocabulary lacks
+            except Declined:  # a character that the vocabulary lacks
                 declined += 1
         assert declined < len(texts) / 4
 

@@ -10,6 +10,7 @@ from tokenizers import processors
 from tests.core.random_pipelines import random_pipeline
 from tests.core.test_random_pipelines import SEEDS, random_options
 from tests.hf.support import TEXT, alignment, both, natively, outcome
+from tests.support import available
 from vllm_fasttok.core.engine import Options, statistics
 from vllm_fasttok.core.errors import Declined, Unsupported
 from vllm_fasttok.core.loading import load_engine
@@ -151,3 +152,12 @@ def test_words_are_found_in_the_scope_of_the_call():
         result = fast(text)
     assert misses(result.word_ids) == misses(lambda: fast(text)) == 2
     assert misses(lambda: fast(text)) == 0
+
+
+@pytest.mark.parametrize("family", available("smollm2", "falcon"))
+def test_offsets_after_bytes_that_the_vocabulary_lacks(family):
+    (stock, fast), rng = both(family), random.Random(0)
+    assert stock.tokenize("\x1d") == []
+    texts = ["".join(rng.choices("\x1d\x04\x06!?é 世\U000f0000a", k=12)) for _ in range(200)]
+    with natively():
+        assert alignment(fast(texts)) == alignment(stock(texts))

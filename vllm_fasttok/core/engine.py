@@ -37,12 +37,7 @@ class Options(NamedTuple):
     private: bool = False  # neither read nor write any cache that outlives the call, whatever `reuse` says
     stride: int = 0  # how many tokens a slice of a truncated text shares with the slice before
     with_overflow: bool = False  # a row for every slice, not only the first; fill Batch.sources
-    with_details: bool = False  # see `detailed`
-
-
-def detailed(options: Options) -> Options:
-    """The options with all that records need."""
-    return options._replace(with_layout=False, with_spans=True, with_overflow=True, with_details=True)
+    with_details: bool = False  # encode_records sets it
 
 
 _glue.bind_options(
@@ -104,7 +99,7 @@ class Engine:
         pre_split: bool = False,
     ) -> list[bytes]:
         """All that stock knows of each text's tokens, overflow included. See native/python/part.h."""
-        options = options if options.with_details else detailed(options)
+        options = options._replace(with_layout=False, with_spans=True, with_overflow=True, with_details=True)
         return self._encoder.encode_records(*_rows(texts, options, pairs, pre_split))
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:

@@ -126,7 +126,9 @@ class Tokenizer:
         >>> tokenizer.encode("Hello, world")
         [15496, 11, 995]
         """
-        options = self.options(add_special_tokens, split_special_tokens)
+        options = self._with_template if add_special_tokens else self._without_template
+        if split_special_tokens is not None:
+            options = self.options(add_special_tokens, split_special_tokens)
         if reuse or cache_salt is not None:
             options = Options(
                 add_special_tokens, options.split_special_tokens, reuse=reuse, cache_salt=cache_salt

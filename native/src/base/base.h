@@ -8,6 +8,7 @@
 #include "fasttok/common.h"
 
 #define FT_INLINE static inline __attribute__((always_inline))
+#define FT_OUT_OF_LINE static __attribute__((noinline)) // keeps a rarer path out of a hot function
 #define FT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define FT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define FT_MIN(a, b) ((a) < (b) ? (a) : (b))

@@ -26,7 +26,7 @@ FT_INLINE ft_status label(ft_sequence *sequence, size_t index, ft_view text, boo
 }
 
 // Stock counts an added token as a word, unless the caller has said what the words are.
-static ft_status label_insertion(emitter *out, const ft_insertion *insertion) {
+FT_OUT_OF_LINE ft_status label_insertion(emitter *out, const ft_insertion *insertion) {
     out->labelled->word_count += out->passage->is_pre_split ? insertion->starts_text : insertion->count;
     if (!insertion->count) return FT_OK;
     assert(insertion->count == 1); // details reuse no segments
@@ -36,7 +36,7 @@ static ft_status label_insertion(emitter *out, const ft_insertion *insertion) {
 }
 
 // Emits the insertions up to a position.
-static ft_status emit_insertions(emitter *out, uint32_t position) {
+FT_INLINE ft_status emit_insertions(emitter *out, uint32_t position) {
     for (; out->insertions_done < out->passage->insertion_count; out->insertions_done++) {
         ft_insertion *insertion = out->passage->insertions + out->insertions_done;
         out->next_position = insertion->position;
@@ -51,6 +51,26 @@ static ft_status emit_insertions(emitter *out, uint32_t position) {
     }
     out->next_position = UINT32_MAX;
     return FT_OK;
+}
+
+// How many bytes of UTF-8 a byte's character has in the byte-level alphabet.
+static size_t size_in_alphabet(uint8_t byte) {
+    return byte > ' ' && byte < 0x7F ? 1 : 2;
+}
+
+// Stock lays the tokens' strings end to end over the word as the alphabet writes it, though bytes were
+// dropped in between. So each token after a dropped byte lies too far to the left.
+static void shift_ranges(const ft_model *model, ft_view word, const uint32_t *ids, size_t count,
+                         ft_span *ranges) {
+    size_t byte = 0, byte_end = size_in_alphabet(word.bytes[0]), position = 0; // the last two in the alphabet
+    for (size_t i = 0; i < count; i++) {
+        if (byte_end <= position && byte + 1 < word.length) byte_end += size_in_alphabet(word.bytes[++byte]);
+        ranges[i].start = byte;
+        position += ft_string_at(&model->token_texts, ids[i]).length;
+        while (byte_end < position && byte + 1 < word.length)
+            byte_end += size_in_alphabet(word.bytes[++byte]);
+        ranges[i].end = byte + 1;
+    }
 }
 
 // Finds the bytes of the word that each of its tokens covers.
@@ -69,6 +89,10 @@ static ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, s
         covered = ranges[i].end;
     }
     if (i == count && covered == word.length) return FT_OK;
+    if (call->model->drops_bytes && i == count) {
+        shift_ranges(call->model, word, ids, count, ranges);
+        return FT_OK;
+    }
     ft_word asked = {word.bytes, word.length, 0, (uint32_t *)(ranges + word.length), ranges};
     return ft_encode_words(&call->model->words, &asked, 1, &scratch->lookup.model, &call->poll);
 }
@@ -89,7 +113,7 @@ static ft_status label_word(emitter *out, ft_view word, const ft_span *ranges, s
     return FT_OK;
 }
 
-static ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
+FT_OUT_OF_LINE ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
     const uint32_t *ids = out->ids + out->count;
     size_t count = ft_put_ids(value, out->ids + out->count) - ids;
     const ft_model *model = out->call->model;

@@ -74,7 +74,28 @@ static ft_status append_slice(const ft_call *call, const ft_slice *slice, uint8_
     return append(call, &tokens, out);
 }
 
-ft_status ft_add_part(const ft_call *call, bool is_pair, const ft_slice slices[2], ft_tokens *out) {
+// Most calls want nothing else, and for a short text the rest would cost a tenth more.
+static ft_status add_ids(const ft_call *call, const ft_template *template, const ft_slice slices[2],
+                         ft_tokens *out) {
+    size_t count = out->count;
+    for (const ft_template_item *item = template->items; item < template->items + template->count; item++) {
+        const ft_slice *slice = slices + (item->kind == FT_TEMPLATE_SECOND);
+        size_t added = item->kind == FT_TEMPLATE_ID ? call->options->add_special_tokens : slice->count;
+        uint32_t *ids = ft_buffer_reserve(&out->ids, (count + added) * sizeof *ids);
+        if (!ids) return FT_NO_MEMORY;
+        if (item->kind == FT_TEMPLATE_ID)
+            ids[count] = item->id; // into the slack, if it is not wanted
+        else if (added)
+            memcpy(ids + count, (uint32_t *)slice->sequence->ids.data + slice->start, added * sizeof *ids);
+        count += added;
+    }
+    call->workspace->statistics.tokens += count - out->count;
+    out->count = count;
+    return FT_OK;
+}
+
+FT_OUT_OF_LINE ft_status add_all(const ft_call *call, bool is_pair, const ft_slice slices[2],
+                                 ft_tokens *out) {
     const ft_model *model = call->model;
     const ft_options *options = call->options;
     const ft_template *template = is_pair ? &model->pair : &model->single;
@@ -102,4 +123,11 @@ ft_status ft_add_part(const ft_call *call, bool is_pair, const ft_slice slices[2
     if (!parts) return FT_NO_MEMORY;
     parts[out->part_count++] = part;
     return FT_OK;
+}
+
+ft_status ft_add_part(const ft_call *call, bool is_pair, const ft_slice slices[2], ft_tokens *out) {
+    const ft_options *options = call->options;
+    if (options->with_layout || options->with_spans || options->with_overflow)
+        return add_all(call, is_pair, slices, out);
+    return add_ids(call, is_pair ? &call->model->pair : &call->model->single, slices, out);
 }

@@ -27,7 +27,7 @@ static void *next_item(ft_buffer *list, size_t *count, size_t size) {
 }
 
 // Inserts the ids that were listed from `first` on.
-static ft_status insert(assembly *a, size_t first, ft_place place) {
+FT_INLINE ft_status insert(assembly *a, size_t first, ft_place place) {
     ft_insertion *added =
         next_item(&a->workspace->scratch.insertions, &a->passage->insertion_count, sizeof *added);
     if (!added) return FT_NO_MEMORY;
@@ -205,7 +205,7 @@ static ft_status start_joining(ft_call *call, ft_passage *passage, assembly *a) 
     return passage->text.bytes ? FT_OK : FT_NO_MEMORY;
 }
 
-static ft_status join_text(ft_call *call, assembly *a, ft_text text) {
+FT_INLINE ft_status join_text(ft_call *call, assembly *a, ft_text text) {
     ft_view window;
     FT_TRY(ft_check_text(text, call->options));
     FT_TRY(read_window(call, text, 0, text.length, &window));

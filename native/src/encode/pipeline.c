@@ -71,6 +71,8 @@ static ft_status build(ft_model *model, const ft_model_spec *spec) {
     model->may_decline = spec->may_decline;
     model->exchanged_in_normalizer = spec->exchanged_in_normalizer;
     model->exchanged_in_words = spec->exchanged_in_words;
+    const ft_bpe_spec *bpe = spec->bpe;
+    model->drops_bytes = bpe && bpe->byte_level && !bpe->has_unk && !bpe->byte_fallback && !bpe->suffix_size;
     model->verbatim_id = spec->unigram && !spec->bpe ? (uint32_t)spec->unigram->unknown_id : FT_NO_ID;
     model->widths = ft_copy(spec->widths, spec->id_count * sizeof *spec->widths);
     model->margins = spec->margins ? ft_copy(spec->margins, spec->id_count * sizeof *spec->margins) : NULL;

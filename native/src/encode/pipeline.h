@@ -27,6 +27,7 @@ struct ft_model {
     uint32_t *widths;
     ft_span *margins;
     uint32_t verbatim_id; // Unigram's unk, whose string and margins are those of the text that it stands for
+    bool drops_bytes;     // a byte-level BPE that leaves out the bytes that it lacks
     bool keeps_prefix_margin, needs_origins, may_decline;
 };
 

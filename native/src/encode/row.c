@@ -81,7 +81,7 @@ static size_t count_slices(const ft_options *options, const extent *text) {
     return 1 + (text->count - text->kept + step - 1) / step;
 }
 
-static ft_slice slice_of(const ft_options *options, const extent *text, size_t index) {
+FT_INLINE ft_slice slice_of(const ft_options *options, const extent *text, size_t index) {
     if (!text->kept) return (ft_slice){text->sequence, text->start, index ? text->count : 0, index};
     size_t passed = index * (text->kept - options->stride), count = FT_MIN(text->kept, text->count - passed);
     size_t start = options->truncate_left ? text->count - passed - count : passed;
@@ -103,7 +103,7 @@ static int leading_text(const ft_model *model, bool is_pair) {
 
 // The parts after a row's first, in stock's order: each later slice of the leading text with every slice of
 // the other, and then its first slice with each later one of the other.
-static ft_status add_overflow(ft_call *call, bool is_pair, const extent texts[2], ft_tokens *out) {
+FT_OUT_OF_LINE ft_status add_overflow(ft_call *call, bool is_pair, const extent texts[2], ft_tokens *out) {
     int leading = leading_text(call->model, is_pair);
     if (leading < 0) return FT_DECLINED;
     size_t leading_count = count_slices(call->options, texts + leading);

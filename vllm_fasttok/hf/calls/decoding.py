@@ -34,7 +34,7 @@ class NativeDecoding(WatchedBackend):
 
     @wraps(TokenizersBackend.decode)
     def decode(self, token_ids: Any, skip_special_tokens: Any = False, **kwargs: Any) -> Any:
-        ids = [token_ids] if isinstance(token_ids, _ONE_ID) else token_ids
+        ids = token_ids if type(token_ids) is list or not isinstance(token_ids, _ONE_ID) else [token_ids]
         depth = _depth(ids) if self._has_plain_decode else 0
         # Versions of transformers differ on whether rows follow the tokenizer's own setting for the clean-up.
         if depth == 1 or (depth == 2 and (kwargs or not self.clean_up_tokenization_spaces)):

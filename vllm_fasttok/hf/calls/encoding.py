@@ -1,5 +1,6 @@
 """Text to ids: stock's calls, answered by the core where it can."""
 
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
@@ -7,7 +8,7 @@ from transformers import BatchEncoding, TokenizersBackend
 from transformers.tokenization_utils_base import TruncationStrategy
 from transformers.utils import PaddingStrategy
 
-from vllm_fasttok.core.engine import Options, detailed
+from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.core.scope import in_scope
 from vllm_fasttok.hf.calls.building import Columns, encode_columns, needs_arrays
@@ -19,6 +20,7 @@ from vllm_fasttok.hf.calls.plan import make_plan
 from vllm_fasttok.hf.report import count_fallback
 from vllm_fasttok.hf.tracking.backend import Settings
 from vllm_fasttok.hf.tracking.handles import WatchedBackend
+from vllm_fasttok.hf.tracking.snapshot import Snapshot
 from vllm_fasttok.hf.tracking.tracker import EditTracker, tracker_of
 
 _NO_PADDING = PaddingStrategy.DO_NOT_PAD
@@ -43,11 +45,21 @@ _PASSED_ON = frozenset(
     }
 )
 _CAN_SANITIZE = hasattr(TokenizersBackend, "_encode_without_added_tokens")  # older versions ignore the option
-_TOKENIZING = {
-    split: (detailed(Options(False, split)), Settings(None, None, split)) for split in (False, True)
-}
 _STRATEGIES = frozenset({"padding", "truncation", "max_length"})
 _SHORT_CALL = _PASSED_ON | _STRATEGIES
+
+_BARE_OPTIONS = [[Options(add, split) for split in (False, True)] for add in (False, True)]
+_BARE_SETTINGS = [Settings(None, None, split) for split in (False, True)]
+_Encode = Callable[[Snapshot, Any, Options], Any]
+
+
+def _encode_ids(snapshot: Snapshot, text: Any, options: Options) -> list[int]:
+    return snapshot.engine.encode(text, options)
+
+
+def _encode_tokens(snapshot: Snapshot, text: Any, options: Options) -> list[str]:
+    (record,) = snapshot.encode_records(((text,), None, False), options)
+    return Part(record, NO_PADDING).tokens
 
 
 class NativeEncoding(WatchedBackend):
@@ -66,26 +78,37 @@ class NativeEncoding(WatchedBackend):
     def encode(self, text: Any, *args: Any, **kwargs: Any) -> Any:
         if args or not self._has_plain_encode or not _SHORT_CALL.issuperset(kwargs):
             return super().encode(text, *args, **kwargs)
+        if not kwargs or (len(kwargs) == 1 and "add_special_tokens" in kwargs):
+            ids = self._encode_bare(text, kwargs.get("add_special_tokens", True), _encode_ids)
+            if ids is not None:
+                return ids
         kwargs["return_attention_mask"] = kwargs["return_token_type_ids"] = False
         return self._call_directly(text, kwargs).data["input_ids"]
 
     @wraps(TokenizersBackend.tokenize)
     def tokenize(self, text: Any, *args: Any, **kwargs: Any) -> Any:
-        """Stock makes all the columns first, which would mean encoding twice."""
+        is_bare = self._has_plain_encode and not (args or kwargs)
+        tokens = self._encode_bare(text, False, _encode_tokens) if is_bare else None
+        return super().tokenize(text, *args, **kwargs) if tokens is None else tokens
+
+    def _encode_bare(self, text: Any, add_special_tokens: Any, encode: _Encode) -> Any:
+        """One text with no other option needs no plan and no columns. None if it must take the usual way."""
         tracker, split = tracker_of(self), self.split_special_tokens
-        is_plain = self._has_plain_encode and not (args or kwargs or self._has_own_conversion)
-        if is_plain and type(text) is str and type(split) is bool and (snapshot := tracker.settled):
-            options, settings = _TOKENIZING[split]
-            try:
-                (record,) = snapshot.encode_records(((text,), None, False), in_scope(options))
-            except (Declined, TypeError):
-                pass
-            else:
-                tokens: Any = Part(record, NO_PADDING).tokens
-                self._eventual_warn_about_too_long_sequence(tokens, None, True)
-                tracker.leave(settings)
-                return tokens
-        return super().tokenize(text, *args, **kwargs)
+        snapshot = tracker.settled
+        if (
+            not snapshot
+            or type(split) is not bool
+            or type(add_special_tokens) is not bool
+            or self._has_own_conversion
+        ):
+            return None
+        try:
+            tokens = encode(snapshot, text, in_scope(_BARE_OPTIONS[add_special_tokens][split]))
+        except (Declined, TypeError):
+            return None
+        self._eventual_warn_about_too_long_sequence(tokens, None, True)
+        tracker.leave(_BARE_SETTINGS[split])
+        return tokens
 
     def _call_directly(self, text: Any, kwargs: dict[str, Any]) -> Any:
         """Stock's way down costs more than encoding a sentence: it gathers defaults and seeks hooks."""
@@ -201,7 +224,9 @@ class NativeEncoding(WatchedBackend):
             if gives_one_row:
                 columns = {name: rows if name == "length" else rows[0] for name, rows in columns.items()}
 
-        tracker.leave(plan.settings)
+        tracker.unapplied = plan.settings  # tracker.leave, without the cost of a call
+        if tracker.is_watched:
+            tracker.apply_settings()
 
         result = BatchEncoding.__new__(BatchEncoding)  # the constructor would copy the columns, one by one
         result.data = columns

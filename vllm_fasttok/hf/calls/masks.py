@@ -11,7 +11,7 @@ from vllm_fasttok.hf.calls.parts import Part
 
 _STOCK = PreTrainedTokenizerBase.apply_chat_template
 
-# Later versions walk every token's offsets in Python. Earlier ones call char_to_token, which is quick.
+# Since 5.24, stock walks every token's offsets in Python. Before, it calls char_to_token, which is quick.
 _MASKS_BY_OFFSETS = "offsets" in _STOCK.__code__.co_names
 _NOT_WITH_MASKS = ("continue_final_message", "sanitize_control_tokens", "tokenizer_kwargs")
 
