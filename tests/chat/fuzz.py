@@ -27,6 +27,8 @@ def fuzz(seed):
         for options in [{}] * 4 + [MASKS] * ("generation" in template):
             variables = random_variables(rng)
             try:
+                if options and len(str(compare(template, **variables).outcome)) > 100_000:
+                    continue  # tokenizers aborts the process when it runs out of memory
                 result, used_jinja = compare(template, **variables, **options)
             except AssertionError:
                 if not prints_an_address(template, variables):
