@@ -152,17 +152,18 @@ static PyObject *list_parts(batch *b) {
     return glue_adopt(&sources, count * sizeof *rows);
 }
 
-// (ids, offsets, type_ids, special_mask, spans, sources); those not asked for are empty.
+// (ids, offsets, type_ids, special_mask, spans, sources, records); those not asked for are empty.
 static PyObject *arrays_of(batch *b) {
     size_t count = b->tokens.count, laid_out = b->options.with_layout ? count : 0;
     size_t row_count = b->options.with_overflow ? b->tokens.part_count : b->count;
     PyObject *sources = b->options.with_overflow ? list_parts(b) : Py_NewRef(Py_None);
     if (!sources) return NULL;
+    PyObject *records = b->options.with_details ? glue_records_of(&b->tokens) : Py_NewRef(Py_None);
     return Py_BuildValue(
-        "NNNNNN", glue_adopt(&b->tokens.ids, count * sizeof(uint32_t)),
+        "NNNNNNN", glue_adopt(&b->tokens.ids, count * sizeof(uint32_t)),
         glue_adopt(&b->offsets, (row_count + 1) * sizeof(int64_t)), glue_adopt(&b->tokens.type_ids, laid_out),
         glue_adopt(&b->tokens.special_mask, laid_out),
-        glue_adopt(&b->tokens.spans, b->options.with_spans ? count * sizeof(ft_span) : 0), sources);
+        glue_adopt(&b->tokens.spans, b->options.with_spans ? count * sizeof(ft_span) : 0), sources, records);
 }
 
 static PyObject *encode_records(Encoder *self, PyObject *args) {

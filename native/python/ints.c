@@ -37,7 +37,7 @@ PyObject *glue_int(uint32_t value) {
     return value < int_count ? (PyObject *)(ints + value) : PyLong_FromUnsignedLong(value);
 }
 
-PyObject *glue_tuple_of(ft_span span) {
+static PyObject *new_tuple(ft_span span) {
     PyObject *tuple = PyTuple_New(2);
     if (!tuple) return NULL;
     PyObject_GC_UnTrack(tuple); // ints form no cycle, and the collector would visit each tuple to learn that
@@ -45,6 +45,29 @@ PyObject *glue_tuple_of(ft_span span) {
     PyTuple_SET_ITEM(tuple, 1, glue_int(span.end));
     if (!PyTuple_GET_ITEM(tuple, 0) || !PyTuple_GET_ITEM(tuple, 1)) Py_CLEAR(tuple);
     return tuple;
+}
+
+// Short spans near the start have one tuple each, 3 MB at most. All up to some start are made together, so
+// the table says nothing of a text but how long one was.
+enum { SHARED_STARTS = 4096, SHARED_LENGTHS = 12, STARTS_AT_ONCE = 64 };
+static PyObject *tuples[SHARED_STARTS * SHARED_LENGTHS];
+static size_t tuple_count;
+
+PyObject *glue_tuple_of(ft_span span) {
+    uint32_t length = span.end - span.start;
+    if (span.start >= SHARED_STARTS || length >= SHARED_LENGTHS) return new_tuple(span);
+    size_t index = span.start * SHARED_LENGTHS + length;
+    size_t wanted = (span.start / STARTS_AT_ONCE + 1) * STARTS_AT_ONCE * SHARED_LENGTHS;
+    while (FT_UNLIKELY(tuple_count < wanted)) {
+        size_t next = tuple_count, start = next / SHARED_LENGTHS;
+        PyObject *tuple = new_tuple((ft_span){start, start + next % SHARED_LENGTHS});
+        if (!tuple) return NULL;
+        if (tuple_count == next) // making it may have run the collector, and so another thread
+            tuples[tuple_count++] = tuple;
+        else
+            Py_DECREF(tuple);
+    }
+    return Py_NewRef(tuples[index]);
 }
 
 PyObject *glue_list_of(const uint32_t *ids, size_t count) {

@@ -30,6 +30,7 @@ class Batch:
     special_mask: NDArray[np.uint8] | None = None
     spans: NDArray[np.uint32] | None = None  # (start, end) in characters
     sources: NDArray[np.int64] | None = None  # with overflow: for each row, the index of its text
+    records: list[bytes] | None = None  # with details: see Engine.encode_records
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[int]]) -> Batch:

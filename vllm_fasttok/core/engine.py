@@ -37,7 +37,12 @@ class Options(NamedTuple):
     private: bool = False  # neither read nor write any cache that outlives the call, whatever `reuse` says
     stride: int = 0  # how many tokens a slice of a truncated text shares with the slice before
     with_overflow: bool = False  # a row for every slice, not only the first; fill Batch.sources
-    with_details: bool = False  # encode_records sets it
+    with_details: bool = False  # fill Batch.records; see `detailed`
+
+
+def detailed(options: Options) -> Options:
+    """The options with all that records need."""
+    return options._replace(with_spans=True, with_overflow=True, with_details=True)
 
 
 _glue.bind_options(
@@ -99,8 +104,7 @@ class Engine:
         pre_split: bool = False,
     ) -> list[bytes]:
         """All that stock knows of each text's tokens, overflow included. See native/python/part.h."""
-        options = options._replace(with_layout=False, with_spans=True, with_overflow=True, with_details=True)
-        return self._encoder.encode_records(*_rows(texts, options, pairs, pre_split))
+        return self._encoder.encode_records(*_rows(texts, detailed(options), pairs, pre_split))
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
@@ -121,7 +125,7 @@ def _rows(
 
 
 def _batch(arrays: tuple[Any, ...], options: Options) -> Batch:
-    ids, offsets, type_ids, special_mask, spans, sources = arrays
+    ids, offsets, type_ids, special_mask, spans, sources, records = arrays
     return Batch(
         np.frombuffer(ids, np.uint32),
         np.frombuffer(offsets, np.int64),
@@ -129,6 +133,7 @@ def _batch(arrays: tuple[Any, ...], options: Options) -> Batch:
         np.frombuffer(special_mask, np.uint8) if options.with_layout else None,
         np.frombuffer(spans, np.uint32).reshape(-1, 2) if options.with_spans else None,
         np.frombuffer(sources, np.int64) if options.with_overflow else None,
+        records,
     )
 
 

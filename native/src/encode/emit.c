@@ -75,8 +75,8 @@ static void shift_ranges(const ft_model *model, ft_view word, const uint32_t *id
 
 // Finds the bytes of the word that each of its tokens covers.
 // The widths are lower bounds, so they are exact if they add up to the word. Otherwise the model is asked.
-static ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, size_t count,
-                             const ft_span **result) {
+FT_OUT_OF_LINE ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, size_t count,
+                                     const ft_span **result) {
     ft_scratch *scratch = &call->workspace->scratch;
     ft_span *ranges =
         ft_buffer_reserve(&scratch->word_tokens, word.length * (sizeof(ft_span) + sizeof(uint32_t)));
@@ -97,7 +97,7 @@ static ft_status find_ranges(ft_call *call, ft_view word, const uint32_t *ids, s
     return ft_encode_words(&call->model->words, &asked, 1, &scratch->lookup.model, &call->poll);
 }
 
-static ft_status label_word(emitter *out, ft_view word, const ft_span *ranges, size_t count) {
+FT_INLINE ft_status label_word(emitter *out, ft_view word, const ft_span *ranges, size_t count) {
     const ft_model *model = out->call->model;
     const ft_passage *passage = out->passage;
     bool follows_seam =
@@ -113,12 +113,16 @@ static ft_status label_word(emitter *out, ft_view word, const ft_span *ranges, s
     return FT_OK;
 }
 
-FT_OUT_OF_LINE ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
+FT_INLINE ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_value *value) {
     const uint32_t *ids = out->ids + out->count;
     size_t count = ft_put_ids(value, out->ids + out->count) - ids;
     const ft_model *model = out->call->model;
     const ft_span *ranges, *margins = model->margins;
-    FT_TRY(find_ranges(out->call, word, ids, count, &ranges));
+    const ft_span whole = {0, word.length};
+    if (count == 1 && model->widths[*ids] == word.length)
+        ranges = &whole;
+    else
+        FT_TRY(find_ranges(out->call, word, ids, count, &ranges));
     if (out->labelled) FT_TRY(label_word(out, word, ranges, count));
     for (size_t i = 0; i < count; i++) {
         ft_span range = ranges[i];
@@ -147,19 +151,24 @@ static void prefetch_tables(const emitter *out, const ft_word_batch *batch) {
     }
 }
 
+FT_OUT_OF_LINE ft_status emit_placed_batch(emitter *out, const ft_word_batch *batch) {
+    prefetch_tables(out, batch);
+    const ft_view text = out->passage->text;
+    for (size_t i = 0; i < batch->count; i++) {
+        if (out->next_position <= batch->starts[i]) FT_TRY(emit_insertions(out, batch->starts[i]));
+        FT_TRY(
+            emit_placed_word(out, ft_view_slice(text, batch->starts[i], batch->ends[i]), batch->values + i));
+    }
+    return FT_OK;
+}
+
 static ft_status emit_batch(emitter *out, const ft_word_batch *batch) {
-    if (out->places) prefetch_tables(out, batch);
+    if (out->places) return emit_placed_batch(out, batch);
     const uint32_t *starts = batch->starts;
     const ft_word_value *values = batch->values;
     for (size_t i = 0, count = batch->count; i < count;) {
         if (out->next_position <= starts[i]) FT_TRY(emit_insertions(out, starts[i]));
         uint32_t limit = out->next_position;
-        if (out->places) {
-            FT_TRY(emit_placed_word(out, ft_view_slice(out->passage->text, starts[i], batch->ends[i]),
-                                    values + i));
-            i++;
-            continue;
-        }
         uint32_t *end = out->ids + out->count;
         if (starts[count - 1] < limit)
             while (i < count) end = ft_put_ids(values + i++, end);

@@ -1,6 +1,8 @@
 """Builds the columns of a BatchEncoding, padded, as lists or as tensors filled from the core's arrays."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,8 @@ from transformers.utils import is_torch_available
 
 from vllm_fasttok.core._glue import split_column
 from vllm_fasttok.core.batch import Batch
-from vllm_fasttok.core.engine import Options
+from vllm_fasttok.core.engine import Options, detailed
+from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.hf.calls.columns import INPUT_IDS, Column
 from vllm_fasttok.hf.calls.inputs import Inputs
 from vllm_fasttok.hf.calls.plan import Plan
@@ -21,13 +24,30 @@ Columns = dict[str, Any]
 _SOURCES = "overflow_to_sample_mapping"
 
 
-def encode_columns(snapshot: Snapshot, plan: Plan, options: Options, inputs: Inputs) -> Columns:
-    """Lists, or the tensors asked for if the rows make a rectangle. Stock converts or refuses the rest."""
+def encode_columns(
+    snapshot: Snapshot, plan: Plan, options: Options, inputs: Inputs
+) -> tuple[Columns, list[bytes] | None]:
+    """Lists, or the tensors asked for if the rows make a rectangle. Stock converts or refuses the rest.
+
+    Tagging and question answering ask for the mappings next, so their records come from the same pass.
+    """
     texts, pairs, pre_split = inputs
+    engine, records = snapshot.engine, None
+    if (pre_split or (options.with_overflow and options.with_spans)) and snapshot.numbers_texts_only:
+        with suppress(Declined):  # offsets may be declined where ids are not
+            batch = engine.encode_batch(texts, detailed(options), pairs, pre_split)
+            records = batch.records
+            if options.with_overflow:
+                return _columns_of(plan, batch), records
+            if len(batch) == len(texts):
+                return _columns_of(plan, replace(batch, sources=None)), records
+    if tensor_maker(plan.tensors) is None and not needs_arrays(snapshot, plan, pairs is not None):
+        return _constant_lists(plan, engine.encode_lists(texts, options, pairs, pre_split)), records
+    return _columns_of(plan, engine.encode_batch(texts, options, pairs, pre_split)), records
+
+
+def _columns_of(plan: Plan, batch: Batch) -> Columns:
     to_tensor = tensor_maker(plan.tensors)
-    if to_tensor is None and not needs_arrays(snapshot, plan, pairs is not None):
-        return _constant_lists(plan, snapshot.engine.encode_lists(texts, options, pairs, pre_split))
-    batch = snapshot.engine.encode_batch(texts, options, pairs, pre_split)
     if to_tensor is None and plan.settings.padding is None:
         return _lists(plan, batch, 0)
     lengths = batch.offsets[1:] - batch.offsets[:-1]

@@ -212,12 +212,12 @@ class NativeEncoding(WatchedBackend):
         if is_bare and not needs_arrays(snapshot, plan, pairs is not None):
             ids = snapshot.engine.encode(text, options, pairs and pairs[0])
             columns = {"input_ids": ids}
-            first_length = len(ids)
+            first_length, records = len(ids), None
             for column in plan.columns:
                 columns[column.name] = [column.constant] * len(ids)
             self._eventual_warn_about_too_long_sequence(ids, max_length, verbose)
         else:
-            columns = encode_columns(snapshot, plan, options, inputs)
+            columns, records = encode_columns(snapshot, plan, options, inputs)
             first_length = len(columns["input_ids"][0]) if pad else 0
             if max_length is None:
                 self._warn_of_long_rows(columns["input_ids"], verbose)
@@ -231,7 +231,7 @@ class NativeEncoding(WatchedBackend):
         result = BatchEncoding.__new__(BatchEncoding)  # the constructor would copy the columns, one by one
         result.data = columns
         result._encodings = rows = LazyRows()
-        rows.call = (tracker, snapshot, plan, options, inputs, first_length)
+        rows.call = (tracker, snapshot, plan, options, inputs, first_length, records)
         result._n_sequences = 1 if pairs is None else 2
         if not snapshot.numbers_texts_only:
             result._n_sequences = snapshot.count_sequences(pairs is not None, add_special_tokens)

@@ -21,8 +21,9 @@ from vllm_fasttok.hf.report import count_fallback
 from vllm_fasttok.hf.tracking.snapshot import Snapshot
 from vllm_fasttok.hf.tracking.tracker import EditTracker
 
-# The options are the call's own, with its scope. The last item is the length of the result's first row.
-Call = tuple[EditTracker, Snapshot, Plan, Options, Inputs, int]
+# The options are the call's own, with its scope. The last two items are the length of the result's first
+# row, and the records if the call has made them.
+Call = tuple[EditTracker, Snapshot, Plan, Options, Inputs, int, list[bytes] | None]
 Source = tuple[list[bytes], Padding, bool]  # the records, their padding, and whether overflow gives rows
 
 
@@ -80,12 +81,12 @@ class LazyRows(Rows):
     __slots__ = ()
 
     def fill(self) -> None:
-        tracker, snapshot, plan, options, inputs, first_length = self.call
+        tracker, snapshot, plan, options, inputs, first_length, records = self.call
         with tracker.lock:
             if type(self) is not LazyRows:  # another thread came first
                 return
             try:
-                records = snapshot.encode_records(inputs, options)
+                records = records or snapshot.encode_records(inputs, options)
             except Declined:
                 count_fallback("encodings")
                 self._source = None
