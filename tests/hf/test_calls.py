@@ -189,3 +189,13 @@ def test_encodings_are_one_real_list():
     ]
     batch.encodings.reverse()
     assert batch.tokens(0) == stock("Short").tokens()
+
+
+def test_a_later_override_still_sees_every_call(monkeypatch):
+    _, fast = both("bert-uncased")
+    seen, inner = [fast(TEXT)], fast._encode_plus
+    monkeypatch.setattr(
+        fast, "_encode_plus", lambda *args, **kwargs: seen.append(1) or inner(*args, **kwargs)
+    )
+    assert fast.convert_tokens_to_ids(fast.tokenize(TEXT)) == fast.encode(TEXT, add_special_tokens=False)
+    assert len(seen) == 3

@@ -58,8 +58,8 @@ def accelerate_in_place(tokenizer: T) -> T:
 
     It returns its argument. Edits through a handle to the backend that was taken earlier are noticed too.
 
-    >>> model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")  # doctest: +SKIP
-    >>> accelerate_in_place(model.tokenizer)  # doctest: +SKIP
+    >>> model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2")
+    >>> tokenizer = accelerate_in_place(model.tokenizer)
     """
     if not isinstance(tokenizer, Outer) and isinstance(accelerate_loaded(tokenizer), Native):
         tracker_of(tokenizer).watch()

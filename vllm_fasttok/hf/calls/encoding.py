@@ -95,12 +95,10 @@ class NativeEncoding(WatchedBackend):
         """One text with no other option needs no plan and no columns. None if it must take the usual way."""
         tracker, split = tracker_of(self), self.split_special_tokens
         snapshot = tracker.settled
-        if (
-            not snapshot
-            or type(split) is not bool
-            or type(add_special_tokens) is not bool
-            or self._has_own_conversion
-        ):
+        if not snapshot or type(split) is not bool or type(add_special_tokens) is not bool:
+            return None
+        is_replaced = getattr(self._encode_plus, "__func__", None) is not NativeEncoding._encode_plus
+        if is_replaced or self._has_own_conversion:
             return None
         try:
             tokens = encode(snapshot, text, in_scope(_BARE_OPTIONS[add_special_tokens][split]))

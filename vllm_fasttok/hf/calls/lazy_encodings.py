@@ -6,6 +6,7 @@ which from then on answers for its row, since it may be edited.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from tokenizers import Encoding
@@ -82,17 +83,17 @@ class LazyRows(Rows):
 
     def fill(self) -> None:
         tracker, snapshot, plan, options, inputs, first_length, records = self.call
+        with suppress(Declined):
+            records = records or snapshot.encode_records(inputs, options)
         with tracker.lock:
             if type(self) is not LazyRows:  # another thread came first
                 return
-            try:
-                records = records or snapshot.encode_records(inputs, options)
-            except Declined:
+            if records:
+                self._read((records, _padding(plan, first_length), options.with_overflow))
+            else:
                 count_fallback("encodings")
                 self._source = None
                 self[:] = snapshot.stock_encodings(inputs, plan.settings, options)
-            else:
-                self._read((records, _padding(plan, first_length), options.with_overflow))
             self.__class__ = Rows  # type: ignore[assignment]
 
     def __len__(self) -> int:
