@@ -165,7 +165,9 @@ static PyObject *answer_char_to_word(const Part *self, const uint32_t *numbers) 
 // False unless there are `wanted` arguments, each an integer of 32 bits.
 static bool read_numbers(PyObject *const *args, Py_ssize_t count, Py_ssize_t wanted, uint32_t *numbers) {
     for (Py_ssize_t i = 0; i < count && count == wanted; i++) {
-        Py_ssize_t number = PyIndex_Check(args[i]) ? PyNumber_AsSsize_t(args[i], NULL) : -1;
+        Py_ssize_t number = PyLong_CheckExact(args[i]) ? PyLong_AsSsize_t(args[i])
+                            : PyIndex_Check(args[i])   ? PyNumber_AsSsize_t(args[i], NULL)
+                                                       : -1;
         if (number < 0 || number > UINT32_MAX) {
             PyErr_Clear();
             return false;

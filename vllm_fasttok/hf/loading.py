@@ -97,10 +97,26 @@ def _convert(tokenizer: T) -> T:
     return tokenizer
 
 
+def _shallow_copy(tokenizer: Any) -> Any:
+    twin = object.__new__(type(tokenizer))
+    vars(twin).update(vars(tokenizer))
+    return twin
+
+
 class Outer:
     """What must come before the model's class."""
 
     _stock_class: Any
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A shallow copy need not go through __reduce__, unless the model's class or a wrapper has a say."""
+        super().__init_subclass__(**kwargs)
+        hooks = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
+        if getattr(cls, "__copy__", None) in (None, _shallow_copy):
+            has_say = any(
+                hook in vars(kind) for kind in cls.__mro__[:-1] if kind is not Outer for hook in hooks
+            )
+            cls.__copy__ = None if has_say else _shallow_copy  # type: ignore[attr-defined]
 
     @classmethod
     def from_pretrained(cls, *args: Any, **kwargs: Any) -> Any:

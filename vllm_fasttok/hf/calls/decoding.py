@@ -19,8 +19,8 @@ _ONE_ID = (int, np.integer)
 
 def _depth(ids: Any) -> int:
     """1 for a row of ids and 2 for rows, as far as the first one tells; the core checks the others."""
-    if type(ids) is list and ids:
-        kind = type(ids[0])
+    if type(ids) is list:
+        kind = type(ids[0]) if ids else int
         return 1 if kind is int or issubclass(kind, np.integer) else 2 if kind is list else 0
     if type(ids) is np.ndarray and ids.dtype.kind in "iu" and ids.size:
         return ids.ndim
