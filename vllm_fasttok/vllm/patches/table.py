@@ -19,6 +19,7 @@ _PARAMS = "vllm.renderers:TokenizeParams"
 _COMPLETION = ("prompts", "tok_params", "prompt_extras")
 _CHAT = ("conversations", "chat_params", "tok_params", "prompt_extras")
 _PROMPTS = ("prompts", "tokenization_kwargs")
+_AT_REGISTRATION = When.INSTALLED | When.RUST_ON_AUTO
 
 MODE_CHOICE = Patch(
     "mode-choice",
@@ -350,12 +351,15 @@ class Applied:
 def apply_at_registration() -> None:
     """The only rows that act without the flag. They keep vLLM as it would be without this package."""
     is_rust_on_auto = os.environ.get("VLLM_USE_RUST_FRONTEND", "").strip().lower() == "auto"
-    _apply(When.INSTALLED | When.RUST_ON_AUTO if is_rust_on_auto else When.INSTALLED, None, set())
+    _apply(_AT_REGISTRATION if is_rust_on_auto else When.INSTALLED, None, set())
 
 
 def apply_to_renderer(renderer: type, situation: When) -> Applied:
     """Turn on the rows that have a use for this model, unless vLLM has changed or a setting names them."""
-    unwanted, keys = settings.patches_off(), [patch.key for patch in PATCHES]
+    unwanted, keys = (
+        settings.patches_off(),
+        [patch.key for patch in PATCHES if patch.when not in _AT_REGISTRATION],
+    )
     if unknown := unwanted.difference(keys):
         raise ValueError(f"FASTTOK_PATCHES_OFF names {min(unknown)!r}, which is none of {', '.join(keys)}")
     return _apply(situation, renderer, unwanted)
