@@ -6,7 +6,7 @@ import random
 import pytest
 
 from vllm_fasttok.core._glue import ids_as_json, pack_ids
-from vllm_fasttok.vllm.patches.json_bodies import REFUSED, decode
+from vllm_fasttok.core.json_text import REFUSED, decode_strictly
 
 
 def test_ids_are_written_as_json_writes_them():
@@ -38,7 +38,7 @@ def test_what_the_parser_accepts_it_reads_as_json_does():
         middle = "".join(rng.choices(pieces, k=rng.randrange(1, 7)))
         text = rng.choice(("%s", '"%s"', '{"a":1,"b":2,"a":%s}', "1.%s")) % middle
         try:
-            value = decode(text.encode())
+            value = decode_strictly(text.encode())
         except REFUSED:
             continue
         assert repr(value) == repr(json.loads(text)), text

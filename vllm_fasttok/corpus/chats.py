@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from vllm_fasttok.core.json_text import loads
 from vllm_fasttok.corpus.errors import RowErrors, convert_each, convert_lazily
 
 SEQUENCES = (list, tuple, np.ndarray)
@@ -90,7 +91,7 @@ def _parsed(value: Any, what: str) -> Any:
     if not isinstance(value, str):
         return value
     try:
-        return json.loads(value)
+        return loads(value)
     except json.JSONDecodeError as error:
         raise ValueError(f"{what}: text that is not JSON ({error.msg}: character {error.pos + 1})") from None
 
@@ -109,7 +110,7 @@ def _from_struct(value: Any, kind: pa.DataType | None, keep_null: str | None = N
     """Undo what Arrow did to a part of a message, or refuse it. `kind` is its Arrow type, if known."""
     if isinstance(value, str):
         is_json = getattr(kind, "extension_name", None) == "arrow.json"
-        return json.loads(value) if is_json else value
+        return loads(value) if is_json else value
     if isinstance(value, SEQUENCES):
         item_kind = getattr(kind, "value_type", None)
         return [_from_struct(item, item_kind) for item in value]

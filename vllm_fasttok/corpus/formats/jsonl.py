@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
+from vllm_fasttok.core.json_text import loads
 from vllm_fasttok.corpus import table_records
 from vllm_fasttok.corpus.blocks import Block, LineBuffer, ReadOptions, Records, why_not_text
 from vllm_fasttok.corpus.content import Content
@@ -124,7 +125,7 @@ def _object_of(line: bytes) -> dict[str, Any]:
     # in the middle.
     text = line.decode(errors="surrogateescape").removeprefix("\ufeff")
     try:
-        return as_object(json.loads(text))
+        return as_object(loads(text))
     except json.JSONDecodeError as error:
         hint = "; if the file is one array, give --format json" if text.lstrip().startswith("[") else ""
         raise ValueError(f"not one JSON object ({error.msg}: character {error.pos + 1}){hint}") from None

@@ -1,21 +1,12 @@
-"""Requests and tool arguments are parsed by msgspec, which vLLM installs, in a third of json's time.
-
-Whatever msgspec accepts, json reads alike: the last of repeated keys wins, and numbers keep all their digits.
-What it refuses, such as NaN, a lone surrogate, 1e400 or a BOM, goes to json, for json's value or json's
-error.
-"""
+"""Request bodies are parsed by msgspec. core/json_text.py says why that changes no result."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from typing import Any
 
-import msgspec
-
+from vllm_fasttok.core.json_text import REFUSED, decode_strictly
 from vllm_fasttok.vllm.patches.uses import uses
-
-decode = msgspec.json.Decoder().decode
-REFUSED = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
 def parsing_natively(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,7 +16,7 @@ def parsing_natively(stock: Callable[..., Any]) -> Callable[..., Any]:
     async def json(request: Any) -> Any:
         if not hasattr(request, "_json"):
             with suppress(*REFUSED):
-                request._json = decode(await request.body())
+                request._json = decode_strictly(await request.body())
                 uses["json-bodies"] += 1
         return await stock(request)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import UNSET
 
-from vllm_fasttok.vllm.patches.json_bodies import REFUSED, decode
+from vllm_fasttok.core.json_text import REFUSED, decode_strictly
 from vllm_fasttok.vllm.patches.plain_messages import Assistant, Sorted, System, Tool
 from vllm_fasttok.vllm.patches.uses import uses
 
@@ -86,7 +86,7 @@ def _texts(content: Any) -> list[str]:
 
 def _object_in(text: str) -> Any:
     try:
-        value = decode(text) if text else {}
+        value = decode_strictly(text) if text else {}
     except REFUSED:
         raise _ForVllm from None
     if type(value) is not dict:
