@@ -8,10 +8,7 @@ import pytest
 
 from tests.support import ROOT
 
-PAGES = [
-    ROOT / "README.md",
-    *(ROOT / "docs" / name for name in ("api.md", "gpu.md", "pipelines.md", "ray.md", "transformers.md")),
-]
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -76,6 +76,7 @@ REQUESTS = {
     "too many tokens": (CHAT, lambda: chat(300_000, 5), 400),
     "too many characters": (CHAT, lambda: saying("a " * 2_500_000), 400),
     "broken Unicode": (CHAT, lambda: saying(prose(50_000, 6) + "\ud800"), 400),
+    "broken Unicode that the reply repeats": (CHAT, lambda: long_chat(6) | {"stop": ["\ud800"]}, 400),
     "long completion": (COMPLETION, lambda: {"prompt": prose(100_000, 7, "code")}, 200),
     "list": (COMPLETION, lambda: {"prompt": [prose(5000, n, "multilingual") for n in range(10)]}, 200),
     "hard texts": (COMPLETION, lambda: {"prompt": [text for text in CASES if 0 < len(text) < 5000]}, 200),

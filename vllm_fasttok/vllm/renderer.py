@@ -27,7 +27,7 @@ from vllm_fasttok.vllm.patches.offline_batch import with_batched_ids
 from vllm_fasttok.vllm.patches.patch import Patch, find
 from vllm_fasttok.vllm.patches.thread_scopes import carry_scopes_into_threads
 from vllm_fasttok.vllm.patches.uses import uses
-from vllm_fasttok.vllm.request import Request, current_request
+from vllm_fasttok.vllm.request import Request, current_request, may_reuse_turns
 from vllm_fasttok.vllm.tokenizer import encoding_copy
 
 # Work that takes less time than a trip to a thread stays on the event loop: this much text to encode, and a
@@ -63,9 +63,8 @@ class FastRenderer(BaseRenderer):
         self._keeps_time_limits = method is NativeChatting.apply_chat_template  # a model's own would not
         self._server_template: str | None = None  # --chat-template
         self._shares_caches = table.PRIVATE_TOKENIZE in self.patches and table.PRIVATE_COUNT in self.patches
-        # A class written in Python hands the core one piece of a prompt at a time. And the prefix cache keeps
-        # adapters apart, but no renderer is told which one a request uses.
-        self._reuses_turns = settings.reuse() and has_backend and config.lora_config is None
+        # A class written in Python hands the core one piece of a prompt at a time.
+        self._reuses_turns = may_reuse_turns(config) and has_backend
         self.hand_over: HandOver | None = None
         if (
             settings.ray_actors()

@@ -16,12 +16,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from vllm_fasttok import settings
 from vllm_fasttok.core.scope import Scope, current_scope, within
 
 PRIVATE = Scope(private=True)
 
 _NO_TEXT_TO_ENCODE = ("prompt_token_ids", "prompt_embeds", "encoder_prompt")
 _ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
+
+
+def may_reuse_turns(vllm_config: Any) -> bool:
+    """The prefix cache keeps LoRA adapters apart, and no renderer is told which one a request uses."""
+    return settings.reuse() and vllm_config.lora_config is None
 
 
 @dataclass

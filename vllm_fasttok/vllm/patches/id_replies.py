@@ -52,7 +52,10 @@ def in_json_responses(stock: Callable[[Any, Any], bytes]) -> Callable[[Any, Any]
     @wraps(stock)
     def render(response: Any, content: Any) -> bytes:
         arrays: list[bytes] = []
-        return _put_in(stock(response, _take_out(content, arrays)), arrays)
+        try:
+            return _put_in(stock(response, _take_out(content, arrays)), arrays)
+        except UnicodeError:  # its text gives a position, which the stand-in has moved
+            return stock(response, content)
 
     return render
 
@@ -65,7 +68,10 @@ def in_created_responses(stock: Callable[..., Response]) -> Callable[..., Respon
         if not (isinstance(result, BaseModel) and is_long_list(getattr(result, "token_ids", None))):
             return stock(result, **options)
         arrays: list[bytes] = []
-        response = stock(_take_out(result.model_dump(), arrays), **options)
+        try:
+            response = stock(_take_out(result.model_dump(), arrays), **options)
+        except UnicodeError:
+            return stock(result, **options)
         return Response(
             _put_in(bytes(response.body), arrays), response.status_code, media_type=response.media_type
         )

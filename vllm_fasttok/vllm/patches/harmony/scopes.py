@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import wraps
 from typing import Any
 
-from vllm_fasttok import settings
 from vllm_fasttok.core.scope import within
+from vllm_fasttok.vllm.request import may_reuse_turns
 
 
 def announcing(online_renderer: Any) -> dict[str, Any]:
@@ -30,6 +30,5 @@ def _announced(renderer: Any, salt: str | None) -> AbstractContextManager[Any]:
     if not hasattr(renderer, "new_request"):
         return nullcontext()
     request = renderer.new_request(salt)
-    # The prefix cache keeps adapters apart, and nothing here knows which one a request uses.
-    request.reuses_turns = settings.reuse() and renderer.config.lora_config is None and not request.private
+    request.reuses_turns = may_reuse_turns(renderer.config) and not request.private
     return within(request)

@@ -11,13 +11,13 @@ from functools import wraps
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from vllm_fasttok import settings
 from vllm_fasttok.core.threads import not_as_use
 from vllm_fasttok.vllm.patches import table
 from vllm_fasttok.vllm.patches.marked_text import CUT, MarkedEncoder, mark
 from vllm_fasttok.vllm.patches.mistral.probe import probe_chat
 from vllm_fasttok.vllm.patches.mistral.turns import VERSIONS, Message, TurnWriter
 from vllm_fasttok.vllm.patches.uses import uses
+from vllm_fasttok.vllm.request import may_reuse_turns
 
 # Holds the place of the turns between two questions. If a user's text is the same, the encoder refuses it.
 _GAP = {"role": "assistant", "content": f"{CUT}gap"}
@@ -51,8 +51,7 @@ def prepare_chats(renderer: Any, writes_turns: bool) -> None:
     tokenizer = renderer.tokenizer
     messages, tools = probe_chat(tokenizer.version)
     try:
-        # The prefix cache keeps adapters apart, and no renderer is told which one a request uses.
-        writer = _Writer(tokenizer.tokenizer, settings.reuse() and renderer.config.lora_config is None)
+        writer = _Writer(tokenizer.tokenizer, may_reuse_turns(renderer.config))
         expected = table.TEKKEN_CHATS.stock(tokenizer, messages, tools)
     except Exception as error:
         return table.TEKKEN_CHATS.log_off(f"of {error!r}")
