@@ -131,7 +131,7 @@ def test_metrics(fast):
 def test_no_series_tells_a_right_guess_from_a_wrong_one(fast):
     def counts(text):
         def values():
-            found = re.findall(r"^(fasttok_\S+) (\S+)", fast.client.get("/metrics").text, re.MULTILINE)
+            found = re.findall(r"^(fasttok_.+) (\S+)$", fast.client.get("/metrics").text, re.MULTILINE)
             return Counter({name: float(value) for name, value in found if "seconds" not in name})
 
         before = values()
