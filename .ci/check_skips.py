@@ -1,9 +1,10 @@
-"""Fail unless every vLLM and Ray test ran in some environment. Takes pytest's JUnit reports."""
+"""Fail unless every test with vLLM, Ray or another host library ran in some environment. Takes pytest's JUnit
+reports."""
 
 import sys
 from xml.etree import ElementTree
 
-FOLDERS = ("tests.vllm.", "tests.ray.")
+FOLDERS = ("tests.vllm.", "tests.ray.", "tests.hf.test_libraries.")
 
 seen, ran = set(), set()
 for report in sys.argv[1:]:

@@ -39,6 +39,15 @@ def test_a_pipeline_on_stock(name):
     assert load(f"0.1.1-{name}-on-stock").encode("<s>accb a") == IDS
 
 
+def test_a_batch_with_its_encodings():
+    backend = load("0.1.0-transformers").backend_tokenizer
+    backend.enable_padding(pad_id=3, pad_token="<s>")
+    batch = load("0.2.0-batch")
+    for row, expected in enumerate(backend.encode_batch([TEXT, "a"])):
+        assert batch.input_ids[row] == expected.ids and batch.tokens(row) == expected.tokens
+        assert batch.word_ids(row) == expected.word_ids and batch[row].offsets == expected.offsets
+
+
 def test_tiktoken():
     tokenizer = load("0.1.1-tiktoken")
     assert tokenizer.is_native and tokenizer.encode(TEXT) == BYTE_IDS
