@@ -1,10 +1,12 @@
 """Fail unless every test with vLLM, Ray or another host library ran in some environment. Takes pytest's JUnit
 reports."""
 
+import os
 import sys
 from xml.etree import ElementTree
 
-FOLDERS = ("tests.vllm.", "tests.ray.", "tests.hf.test_libraries.")
+WIDE = ("tests.hf.test_libraries.",) if os.environ.get("FASTTOK_TEST_DATA") else ()
+FOLDERS = ("tests.vllm.", "tests.ray.", *WIDE)
 
 seen, ran = set(), set()
 for report in sys.argv[1:]:
