@@ -175,6 +175,18 @@ def engine_chats(parser: ArgumentParser) -> None:
     print(f"{reply['usage']['prompt_tokens']} tokens, API CPU  {medians(cpu)}")
 
 
+def memory(parser: ArgumentParser) -> None:
+    """The resident memory of vLLM's front end, after it has rendered some long chats."""
+    parser.add_argument("-m", "--model", default="qwen3" if available("qwen3") else "smollm2")
+    command = front_end("--tokenizer", str(folder_of(parser.parse_args().model)))
+    servers = {"stock": Server(command, "auto"), "fasttok": Server(command, "fasttok")}
+    with running(*servers.values()):
+        for name, server in servers.items():
+            for seed in range(ROUNDS):
+                server.send(PATH, json.dumps(chat(128_000, seed)).encode())
+            print(f"{name:8}{server.process.memory_info().rss >> 20:6} MB")
+
+
 def logprobs(parser: ArgumentParser) -> None:
     """Time vLLM's conversion of top-5 logprobs to text, on the renderer's own tokenizer."""
     parser.parse_args()
