@@ -5,9 +5,11 @@ import json
 import os
 import random
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
@@ -39,6 +41,16 @@ SMALL = json.dumps({"messages": [{"role": "user", "content": "Hello"}]}).encode(
 def agent_template_flags() -> list[str]:
     """Qwen3.5's template, which renders tools and their calls."""
     return ["--chat-template", str(chat_templates()["qwen3_5_think"])]
+
+
+def checkout(folder: str) -> str:
+    """The absolute path of a folder that a server can import the package from."""
+    folder = str(Path(folder).resolve())
+    command = [sys.executable, "-c", "import vllm_fasttok; print(vllm_fasttok.__file__)"]
+    imported = subprocess.check_output(command, cwd="/", env=os.environ | {"PYTHONPATH": folder}, text=True)
+    if not imported.startswith(folder):
+        raise ArgumentTypeError(f"Python imports {imported.strip()} instead; an editable install comes first")
+    return folder
 
 
 def compare_chats(flags: list[str], makers: dict) -> None:
@@ -121,7 +133,7 @@ def agents(parser: ArgumentParser) -> None:
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--seconds", type=float, default=12)
     parser.add_argument("--steps", type=int, default=333, help="of three messages each")
-    parser.add_argument("--other", metavar="FOLDER", help="a built checkout to time too, such as a release")
+    parser.add_argument("--other", type=checkout, help="a built checkout to time too, such as a release")
     options = parser.parse_args()
     command = front_end(*agent_template_flags())
     servers = {
@@ -147,7 +159,7 @@ def engine_chats(parser: ArgumentParser) -> None:
     Run it in .venv-engine. The model is tiny, with random weights, so that a CPU can read 60K tokens.
     """
     parser.add_argument("-m", "--model", default="qwen3" if available("qwen3") else "smollm2")
-    parser.add_argument("--other", metavar="FOLDER", help="a built checkout to time too, such as a release")
+    parser.add_argument("--other", type=checkout, help="a built checkout to time too, such as a release")
     options = parser.parse_args()
     chats_of = Chats(corpus_path("english"), corpus_path("code"))
     with tempfile.TemporaryDirectory() as scratch:

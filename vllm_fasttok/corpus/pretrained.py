@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from transformers import PreTrainedTokenizerBase
 from transformers.utils import LEGACY_PROCESSOR_CHAT_TEMPLATE_FILE, cached_file
 
 from vllm_fasttok import arrow
@@ -19,6 +18,7 @@ from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.corpus.chats import Chat
 from vllm_fasttok.corpus.errors import RowErrors, convert_all, convert_each
 from vllm_fasttok.hf import AutoTokenizer, plain_encoder
+from vllm_fasttok.hf.chatting import uses_jinja
 
 _HUB_OPTIONS = ("cache_dir", "local_files_only", "proxies", "revision", "subfolder", "token")
 _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
@@ -27,7 +27,7 @@ _GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 def load_tokenizer(model: Any, **options: Any) -> Any:
     """Our AutoTokenizer, with the template of the model's processor if the tokenizer has none itself."""
     tokenizer = AutoTokenizer.from_pretrained(model, **options)
-    if _uses_jinja(tokenizer) and tokenizer.chat_template is None:
+    if uses_jinja(tokenizer) and tokenizer.chat_template is None:
         hub_options = {name: options[name] for name in _HUB_OPTIONS if name in options}
         with suppress(OSError):  # the model has no such file
             if path := cached_file(model, LEGACY_PROCESSOR_CHAT_TEMPLATE_FILE, **hub_options):
@@ -93,7 +93,7 @@ class ChatEncoder:
 
     def check_template(self) -> None:
         """Raises ValueError for what is no row's fault: a template that is missing, or cannot give masks."""
-        if _uses_jinja(self.tokenizer):
+        if uses_jinja(self.tokenizer):
             options = self.template_options
             self.tokenizer.get_chat_template(options.get("chat_template"), options.get("tools"))
         if self.with_masks:
@@ -121,14 +121,14 @@ class ChatEncoder:
         name = "sanitize_control_tokens"
         sanitizes = self.template_options.get(name) or getattr(self.tokenizer, name, False)
         return (
-            _uses_jinja(self.tokenizer) and not sanitizes and "tokenizer_kwargs" not in self.template_options
+            uses_jinja(self.tokenizer) and not sanitizes and "tokenizer_kwargs" not in self.template_options
         )
 
     def _check_marks_assistant(self, tools: Any) -> None:
         """Without the tag, transformers only warns, and gives masks of zeros."""
         name = self.template_options.get("chat_template")
         if not (
-            _uses_jinja(self.tokenizer)
+            uses_jinja(self.tokenizer)
             and _GENERATION_TAG.search(self.tokenizer.get_chat_template(name, tools))
         ):
             raise ValueError(
@@ -151,13 +151,6 @@ class ChatEncoder:
         if chat.tools is not None:
             options["tools"] = chat.tools
         return self.tokenizer.apply_chat_template(chat.messages, **options)
-
-
-def _uses_jinja(tokenizer: Any) -> bool:
-    """Whether the model's class leaves chats to transformers. Our own subclasses of it change no result."""
-    classes = (kind for kind in type(tokenizer).__mro__ if not kind.__module__.startswith("vllm_fasttok."))
-    owner = next(kind for kind in classes if "apply_chat_template" in vars(kind))
-    return owner is PreTrainedTokenizerBase
 
 
 def _truncation(max_length: int | None) -> dict[str, Any]:

@@ -27,6 +27,13 @@ class NativeChatting(PreTrainedTokenizerBase):
         return stock(*args, **kwargs)
 
 
+def uses_jinja(tokenizer: Any) -> bool:
+    """Whether the model's class leaves chats to transformers. Our own subclasses of it change no result."""
+    classes = (kind for kind in type(tokenizer).__mro__ if not kind.__module__.startswith("vllm_fasttok."))
+    owner = next(kind for kind in classes if "apply_chat_template" in vars(kind))
+    return owner is PreTrainedTokenizerBase
+
+
 @cache
 def _compiled_method() -> Callable[..., Any] | None:
     if library := unknown_library():

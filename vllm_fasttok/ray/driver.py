@@ -44,6 +44,7 @@ def private_head_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_memory_monitor_refresh_ms": "0",  # a full machine is no reason to end small actors
+        "RAY_worker_niceness": "0",  # requests wait for the actors, and Ray's default of 15 starves them
     }
 
 

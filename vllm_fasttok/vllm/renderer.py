@@ -20,7 +20,7 @@ from vllm_fasttok import settings
 from vllm_fasttok.chat import OverBudget, time_limit
 from vllm_fasttok.core.scope import current_scope, within
 from vllm_fasttok.hf import engine_of
-from vllm_fasttok.hf.chatting import NativeChatting
+from vllm_fasttok.hf.chatting import NativeChatting, uses_jinja
 from vllm_fasttok.vllm.offload.hand_over import HandOver
 from vllm_fasttok.vllm.patches import table
 from vllm_fasttok.vllm.patches.offline_batch import with_batched_ids
@@ -59,8 +59,8 @@ class FastRenderer(BaseRenderer):
             and not self.model_config.enable_prompt_embeds
             and not self.use_unified_vision_chunk
         )
-        method = getattr(type(encoder), "apply_chat_template", None)
-        self._keeps_time_limits = method is NativeChatting.apply_chat_template  # a model's own would not
+        # A model's own apply_chat_template would not.
+        self._keeps_time_limits = isinstance(encoder, NativeChatting) and uses_jinja(encoder)
         self._server_template: str | None = None  # --chat-template
         self._shares_caches = table.PRIVATE_TOKENIZE in self.patches and table.PRIVATE_COUNT in self.patches
         # A class written in Python hands the core one piece of a prompt at a time.
