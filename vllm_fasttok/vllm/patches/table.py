@@ -78,8 +78,8 @@ PRIVATE_COUNT = Patch(
 )
 THREAD_SCOPES = Patch(
     "thread-scopes",
-    "caching of words in vLLM's threads",
-    When.ACCELERATED | When.PREFIX_CACHING,
+    "caching of words and offline batching in vLLM's threads",
+    When.ACCELERATED,
     "vllm.renderers.base:_SwappableExecutor.submit",
 )
 ENCODING_AHEAD = Patch(
