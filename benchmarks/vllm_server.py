@@ -18,7 +18,7 @@ from pathlib import Path
 from benchmarks.common import corpus_path
 from benchmarks.race_chats import Chats
 from benchmarks.race_serving import TOOL_PARSERS, make_model
-from tests.support import available, chat_templates, folder_of
+from tests.support import DATA, available, chat_templates, folder_of
 from tests.vllm.servers import (
     CHAT_MODEL,
     ENVIRONMENT,
@@ -40,7 +40,8 @@ SMALL = json.dumps({"messages": [{"role": "user", "content": "Hello"}]}).encode(
 
 def agent_template_flags() -> list[str]:
     """Qwen3.5's template, which renders tools and their calls."""
-    return ["--chat-template", str(chat_templates()["qwen3_5_think"])]
+    path = DATA / "tokenizers/qwen3.5/chat_template.jinja" if DATA else chat_templates()["qwen3_5_think"]
+    return ["--chat-template", str(path)]
 
 
 def checkout(folder: str) -> str:

@@ -14,7 +14,7 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.support import DATA, FULL
+from tests.support import FULL
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -58,12 +58,6 @@ def front_end(*flags, context=262_144):
         str(context),
         *flags,
     ]
-
-
-def agent_template_flags():
-    """Qwen3.5's template, which renders tools and their calls, where the test data has it."""
-    template = DATA and DATA / "tokenizers/qwen3.5/chat_template.jinja"
-    return ["--chat-template", str(template)] if template else []
 
 
 class Replies:

@@ -120,7 +120,7 @@ class TestGeneration:
     def test_the_pool_starts_beside_the_engine(self, servers):
         servers[1].wait_for("1 of 1 Ray actors are ready")
         messages = [
-            {"role": ("user", "assistant")[turn % 2], "content": f"Turn {turn}"} for turn in range(71)
+            {"role": ("user", "assistant")[turn % 2], "content": f"Turn {turn}"} for turn in range(101)
         ]
         same_reply(servers, CHAT, {"messages": messages, "temperature": 0, "max_tokens": 2})
         assert servers[1].metric("fasttok_ray_requests_total") == 1

@@ -78,7 +78,7 @@ REQUESTS = {
     "broken Unicode": (CHAT, lambda: saying(prose(50_000, 6) + "\ud800"), 400),
     "broken Unicode that the reply repeats": (CHAT, lambda: long_chat(6) | {"stop": ["\ud800"]}, 400),
     "long completion": (COMPLETION, lambda: {"prompt": prose(100_000, 7, "code")}, 200),
-    "list": (COMPLETION, lambda: {"prompt": [prose(5000, n, "multilingual") for n in range(10)]}, 200),
+    "list": (COMPLETION, lambda: {"prompt": [prose(10_000, n, "multilingual") for n in range(10)]}, 200),
     "hard texts": (COMPLETION, lambda: {"prompt": [text for text in CASES if 0 < len(text) < 5000]}, 200),
     "offsets": (
         COMPLETION,
@@ -204,8 +204,8 @@ def test_what_goes_to_actors(pooled):
 
 
 def test_a_conversation_returns_to_the_actor_that_has_its_history(pooled):
-    messages = chat(130_000, "returning", turns=13)["messages"]
-    _, work = served_by_actors(pooled, [(CHAT, {"messages": messages[:turns]}) for turns in (7, 9, 11, 13)])
+    messages = chat(170_000, "returning", turns=25)["messages"]
+    _, work = served_by_actors(pooled, [(CHAT, {"messages": messages[:turns]}) for turns in (19, 21, 23, 25)])
     assert list(work.values()) == [4]
 
 

@@ -18,8 +18,8 @@ from vllm_fasttok.vllm.offload.worker import Prepared, RenderWorker
 from vllm_fasttok.vllm.request import Request
 from vllm_fasttok.vllm.tokenizer import unwrap
 
-# Work is weighed in characters. Below LEAST_WORK the round trip costs this process more than it saves.
-LEAST_WORK = 32_768
+# Work is weighed in characters. Near LEAST_WORK the round trip costs this process about what it saves.
+LEAST_WORK = 96 * 1024
 MESSAGE_WORK = 1024  # a template spends on one message about what the core spends on this much text
 
 Conversation = list[dict[str, Any]]
