@@ -215,10 +215,14 @@ def actors_cpu_seconds(pooled):
 
 
 def assert_all_are_idle(pooled):
-    time.sleep(1)
-    actors, server = actors_cpu_seconds(pooled), pooled.cpu_seconds()
-    time.sleep(1)
-    assert pooled.cpu_seconds() - server < 0.1 and actors_cpu_seconds(pooled) - actors < 0.1
+    """The template never ends by itself, so a process that still ran it would never get here."""
+
+    def idle_for_a_second():
+        actors, server = actors_cpu_seconds(pooled), pooled.cpu_seconds()
+        time.sleep(1)
+        return pooled.cpu_seconds() - server < 0.1 and actors_cpu_seconds(pooled) - actors < 0.1
+
+    assert any(idle_for_a_second() for _ in range(30))
 
 
 def test_a_template_that_times_out_is_stopped_and_not_run_again(pooled):
@@ -230,11 +234,10 @@ def test_a_template_that_times_out_is_stopped_and_not_run_again(pooled):
 def test_a_client_that_hangs_up_cancels_its_work(pooled):
     body = {"messages": long_chat(12)["messages"], "chat_template": ENDLESS}
     before = actors_cpu_seconds(pooled)
-    pooled.hang_up(
-        "/tokenize", body, after=1.5
-    )  # vLLM watches for hang-ups here, and not on the render routes
-    assert actors_cpu_seconds(pooled) > before
+    # vLLM watches for hang-ups here, and not on the render routes.
+    pooled.hang_up("/tokenize", body, after=1.5)
     assert_all_are_idle(pooled)
+    assert 0 < actors_cpu_seconds(pooled) - before < 4  # the timeout would have ended it only after 5 seconds
 
 
 def test_ending_an_actor_under_load_loses_no_request(fast, pooled):

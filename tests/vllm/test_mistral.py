@@ -127,6 +127,7 @@ def test_another_format_turns_the_patch_off(models, monkeypatch):
     with logged() as lines:
         tokenizer = build(models[7], "fasttok", config_format="hf").tokenizer
     assert lines[0].endswith("plain turns is off, because mistral_common has changed")
+    assert lines[-1].endswith("and off: tekken-turns")
     with shortcuts() as taken:
         tokenizer.apply_chat_template(new_chat("off")["messages"])
     assert taken == {"tekken-chats": 1}

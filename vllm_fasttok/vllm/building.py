@@ -46,7 +46,7 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
     if table.HARMONY_IDS in patches.off:
         description += "; chats stay on stock (Harmony)"
     if table.TEKKEN_CHATS in patches.on:
-        prepare_chats(renderer, writes_turns=table.TEKKEN_TURNS in patches.on)
+        patches = patches.without(prepare_chats(renderer, writes_turns=table.TEKKEN_TURNS in patches.on))
     if settings.ray_actors() and not getattr(renderer, "hand_over", None):
         description += "; FASTTOK_RAY_ACTORS does not apply to this model"
     logger.info("fasttok: %s%s", description, patches.describe())

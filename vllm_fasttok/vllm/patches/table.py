@@ -341,6 +341,10 @@ class Applied:
     on: frozenset[Patch]
     off: tuple[Patch, ...]
 
+    def without(self, failed: list[Patch]) -> "Applied":
+        """After a check that needed the renderer."""
+        return Applied(self.on.difference(failed), (*self.off, *(row for row in failed if row in self.on)))
+
     def describe(self) -> str:
         """For the start-up line."""
         if self.off:

@@ -16,6 +16,7 @@ from vllm_fasttok.vllm.patches import table
 from vllm_fasttok.vllm.patches.marked_text import CUT, MarkedEncoder, mark
 from vllm_fasttok.vllm.patches.mistral.probe import probe_chat
 from vllm_fasttok.vllm.patches.mistral.turns import VERSIONS, Message, TurnWriter
+from vllm_fasttok.vllm.patches.patch import Patch
 from vllm_fasttok.vllm.patches.uses import uses
 from vllm_fasttok.vllm.request import may_reuse_turns
 
@@ -46,20 +47,22 @@ def encoding_afterwards(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @not_as_use()
-def prepare_chats(renderer: Any, writes_turns: bool) -> None:
-    """Compile the renderer's vocabulary, and leave on what passes the probe."""
+def prepare_chats(renderer: Any, writes_turns: bool) -> list[Patch]:
+    """Compile the renderer's vocabulary. Returns the patches that fail the probe, and so are off."""
     tokenizer = renderer.tokenizer
     messages, tools = probe_chat(tokenizer.version)
     try:
         writer = _Writer(tokenizer.tokenizer, may_reuse_turns(renderer.config))
         expected = table.TEKKEN_CHATS.stock(tokenizer, messages, tools)
     except Exception as error:
-        return table.TEKKEN_CHATS.log_off(f"of {error!r}")
+        table.TEKKEN_CHATS.log_off(f"of {error!r}")
+        return [table.TEKKEN_CHATS, table.TEKKEN_TURNS]
     with suppress(Exception):
         if writer.render(tokenizer, messages, {"tools": tools}) == expected:
             _writers[tokenizer] = writer
     if tokenizer not in _writers:
-        return table.TEKKEN_CHATS.log_off("mistral_common has changed")
+        table.TEKKEN_CHATS.log_off("mistral_common has changed")
+        return [table.TEKKEN_CHATS, table.TEKKEN_TURNS]
 
     if writes_turns and tokenizer.version in VERSIONS:
         with suppress(AttributeError):
@@ -67,6 +70,8 @@ def prepare_chats(renderer: Any, writes_turns: bool) -> None:
         if writer.render_plain(tokenizer, messages, {"tools": tools}) != expected:
             writer.turns = None
             table.TEKKEN_TURNS.log_off("mistral_common has changed")
+            return [table.TEKKEN_TURNS]
+    return []
 
 
 class _Writer:
