@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from vllm_fasttok.core.json_text import loads
 from vllm_fasttok.corpus.blocks import ReadOptions, Records
 from vllm_fasttok.corpus.chats import Chat, chat_of
 from vllm_fasttok.corpus.column_types import column_of, json_texts
@@ -86,7 +87,7 @@ def _parsed_if_json(value: Any) -> Any:
     """Data sets often hold messages or tools as JSON text within the JSON record."""
     if isinstance(value, str):
         with suppress(ValueError, RecursionError):
-            return json.loads(value or "null")
+            return loads(value or "null")
     return value
 
 
