@@ -22,7 +22,7 @@ from benchmarks import common
 from benchmarks.common import comma_list, print_header, print_row
 from benchmarks.race_chats import TIMED, WORKLOADS, Chats, Json
 from tests.packaged_data import package_file
-from tests.support import DATA, chat_templates
+from tests.support import DATA, chat_templates, cpu_seconds_of
 from vllm_fasttok.core.compile.strings import BYTE_ALPHABET
 
 TOOL_PARSERS = {
@@ -160,19 +160,15 @@ class FrontEnd:
                 time.sleep(0.5)
         return False
 
-    def cpu_seconds(self) -> float:
-        """Of all its threads, from the clock that clock_getcpuclockid would name."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
-
     def render(self, body: bytes) -> tuple[float, Any]:
         """The CPU time in ms, and the ids or the refusal."""
-        start = self.cpu_seconds()
+        start = cpu_seconds_of(self.process.pid)
         with closing(HTTPConnection("127.0.0.1", self.port)) as connection:
             connection.request(
                 "POST", "/v1/chat/completions/render", body, {"content-type": "application/json"}
             )
             reply = json.load(connection.getresponse())
-        return (self.cpu_seconds() - start) * 1e3, reply.get("token_ids", reply)
+        return (cpu_seconds_of(self.process.pid) - start) * 1e3, reply.get("token_ids", reply)
 
     def stop(self) -> None:
         self.process.terminate()

@@ -7,6 +7,7 @@ installed packages. FASTTOK_TEST_FULL=1 takes the corpora whole.
 import json
 import os
 import random
+import time
 from functools import cache
 from pathlib import Path
 
@@ -68,6 +69,11 @@ def stock_backend(family):
     backend.no_padding()
     backend.no_truncation()
     return backend
+
+
+def cpu_seconds_of(pid):
+    """Of all the process's threads and none of its children, from the clock of clock_getcpuclockid."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
 def chat_templates():

@@ -14,7 +14,7 @@ from importlib.metadata import distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.support import FULL
+from tests.support import FULL, cpu_seconds_of
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -148,8 +148,7 @@ class Server(Replies):
         return sum(self.samples(name).values())
 
     def cpu_seconds(self):
-        """Of the API process alone, from the clock that clock_getcpuclockid would name."""
-        return time.clock_gettime(~self.process.pid << 3 | 2)
+        return cpu_seconds_of(self.process.pid)
 
     def stop(self):
         """Stop it as an operator would. Returns the processes that outlived it, which are then killed."""
