@@ -16,18 +16,21 @@ FT_INLINE uint64_t ft_fold(uint64_t a, uint64_t b) {
 }
 
 // Reads up to 32 bytes past the end.
-FT_INLINE uint64_t ft_hash(const uint8_t *bytes, size_t length) {
-    uint64_t state = ft_hash_key[0] ^ length, other = ft_hash_key[2];
+FT_INLINE uint64_t ft_hash_with(const uint64_t key[4], const uint8_t *bytes, size_t length) {
+    uint64_t state = key[0] ^ length, other = key[2];
     for (; length > 32; bytes += 32, length -= 32) {
-        state = ft_fold(ft_load64(bytes) ^ ft_hash_key[1], ft_load64(bytes + 8) ^ state);
-        other = ft_fold(ft_load64(bytes + 16) ^ ft_hash_key[3], ft_load64(bytes + 24) ^ other);
+        state = ft_fold(ft_load64(bytes) ^ key[1], ft_load64(bytes + 8) ^ state);
+        other = ft_fold(ft_load64(bytes + 16) ^ key[3], ft_load64(bytes + 24) ^ other);
     }
     const uint64_t *head = ft_first_bytes[FT_MIN(length, 16)],
                    *tail = ft_first_bytes[FT_MAX(length, 16) - 16];
-    state = ft_fold((ft_load64(bytes) & head[0]) ^ ft_hash_key[1], (ft_load64(bytes + 8) & head[1]) ^ state);
-    other = ft_fold((ft_load64(bytes + 16) & tail[0]) ^ ft_hash_key[3],
-                    (ft_load64(bytes + 24) & tail[1]) ^ other);
+    state = ft_fold((ft_load64(bytes) & head[0]) ^ key[1], (ft_load64(bytes + 8) & head[1]) ^ state);
+    other = ft_fold((ft_load64(bytes + 16) & tail[0]) ^ key[3], (ft_load64(bytes + 24) & tail[1]) ^ other);
     return state ^ other;
+}
+
+FT_INLINE uint64_t ft_hash(const uint8_t *bytes, size_t length) {
+    return ft_hash_with(ft_hash_key, bytes, length);
 }
 
 // Reads up to 16 bytes past the end of both.

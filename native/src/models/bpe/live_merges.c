@@ -19,7 +19,8 @@ typedef struct {
 } part;
 
 static const ft_record *find(const merge_list *list, const uint8_t *bytes, size_t length) {
-    return ft_vocabulary_find(list->vocabulary, bytes, length, ft_hash(bytes, length));
+    return ft_vocabulary_find(list->vocabulary, bytes, length,
+                              ft_vocabulary_hash(list->vocabulary, bytes, length));
 }
 
 static ft_status index_merges(merge_list *list) {

@@ -17,6 +17,7 @@ ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens
     if (!vocabulary->slots) return FT_NO_MEMORY;
     vocabulary->records = (uint8_t *)(vocabulary->slots + slot_count);
     vocabulary->mask = slot_count - 1;
+    memcpy(vocabulary->hash_key, ft_hash_key, sizeof ft_hash_key);
 
     for (size_t id = 0, offset = 4; id < tokens->count; id++) {
         size_t length = tokens->offsets[id + 1] - tokens->offsets[id];
@@ -24,7 +25,7 @@ ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens
         ft_record *record = (ft_record *)(vocabulary->records + offset);
         *record = (ft_record){.id = id, .length = length};
         memcpy(record->bytes, tokens->bytes + tokens->offsets[id], length);
-        uint64_t hash = ft_hash(record->bytes, length);
+        uint64_t hash = ft_vocabulary_hash(vocabulary, record->bytes, length);
         if (ft_vocabulary_find(vocabulary, record->bytes, length, hash)) return FT_BAD_TABLE;
         size_t i = hash >> 8;
         while (vocabulary->slots[i & vocabulary->mask]) i++;

@@ -15,12 +15,17 @@ typedef struct {
     uint32_t *slots;
     uint8_t *records;
     size_t mask, longest;
+    uint64_t hash_key[4]; // its own, since a table that is saved outlives the process
 } ft_vocabulary;
 
 enum { FT_MAX_TOKEN_BYTES = 4096 };
 
 ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens);
 void ft_vocabulary_clear(ft_vocabulary *vocabulary);
+
+FT_INLINE uint64_t ft_vocabulary_hash(const ft_vocabulary *vocabulary, const uint8_t *bytes, size_t length) {
+    return ft_hash_with(vocabulary->hash_key, bytes, length);
+}
 
 // The first slot to try.
 FT_INLINE uint32_t *ft_vocabulary_home(const ft_vocabulary *vocabulary, uint64_t hash) {
