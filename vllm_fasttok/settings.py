@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -43,6 +44,20 @@ def cache_bytes() -> int:
 def reuse() -> bool:
     """Whether vLLM may reuse the chat turns that it has seen."""
     return bool(_count("FASTTOK_REUSE", 1))
+
+
+def sanitize() -> bool:
+    """Whether vLLM must encode control tokens in a chat's own text as plain text."""
+    return bool(_count("FASTTOK_SANITIZE", 0))
+
+
+def verify_share() -> float:
+    """The share of one core that a server may spend on checking its requests against stock."""
+    value = os.environ.get("FASTTOK_VERIFY", "").strip() or "0.01"
+    with suppress(ValueError):
+        if 0 <= float(value) <= 1:
+            return float(value)
+    raise ValueError(f"FASTTOK_VERIFY must be a number from 0 to 1, not {value!r}")
 
 
 def patches_off() -> set[str]:

@@ -14,11 +14,12 @@ from vllm_fasttok.core.engine import Options
 
 @dataclass
 class Scope:
-    """Each field means what it means in `Options`."""
+    """The first three fields mean what they mean in `Options`."""
 
     cache_salt: str | None = None
     reuse: bool = False
     private: bool = False
+    stock_reasons: set[str] | None = None  # if given, collects why calls in this scope went to stock
 
 
 AnyScope = TypeVar("AnyScope", bound=Scope)
