@@ -9,7 +9,8 @@ enum { LOOKAHEAD = 64 };
 static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, size_t count) {
     uint64_t hashes[LOOKAHEAD];
     for (size_t i = 0; i < count; i++) {
-        hashes[i] = ft_hash(words[i].bytes, FT_MIN(words[i].length, vocabulary->longest));
+        hashes[i] =
+            ft_vocabulary_hash(vocabulary, words[i].bytes, FT_MIN(words[i].length, vocabulary->longest));
         ft_prefetch(ft_vocabulary_home(vocabulary, hashes[i]));
     }
     for (size_t i = 0; i < count; i++) {
