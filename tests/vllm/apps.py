@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import os
+import time
+from unittest.mock import patch
 
 import httpx
 from vllm import AsyncEngineArgs
@@ -26,13 +29,19 @@ def parse_flags(*flags):
 
 
 class App(Replies):
+    """Its live checks are off unless FASTTOK_VERIFY is set, since the counts are the whole process's."""
+
     def __init__(self, model, mode, *flags):
         common = ("--dtype", "float32", "--renderer-num-workers", "1")
         args = parse_flags("--model", model, "--tokenizer-mode", mode, *common, *flags)
         config = VllmConfig(model_config=AsyncEngineArgs.from_cli_args(args).create_model_config())
         self.app = build_app(args, ("render",))
-        asyncio.run(init_render_app_state(config, self.app.state, args))
+        with patch.dict(os.environ, FASTTOK_VERIFY=os.environ.get("FASTTOK_VERIFY", "0")):
+            asyncio.run(init_render_app_state(config, self.app.state, args))
         self.renderer = self.app.state.online_renderer.renderer
+        check = getattr(self.renderer, "live_check", None)
+        while check and check._budget._samples:  # vLLM renders a few requests of its own, for its fingerprint
+            time.sleep(0.01)
 
     def post(self, path, body):
         async def send():

@@ -8,7 +8,7 @@ from tests.vllm.random_requests import TOKENIZE, RandomRequests
 from tests.vllm.renderers import core_work, new_words
 from tests.vllm.workloads import prose
 from vllm_fasttok.vllm.patches import table
-from vllm_fasttok.vllm.patches.marked_text import CUT, mark
+from vllm_fasttok.vllm.patches.marked_text import CUT, MarkedEncoder, mark
 from vllm_fasttok.vllm.patches.uses import uses
 
 CHAT = "/v1/chat/completions/render"
@@ -111,3 +111,14 @@ def assert_chats_are_private(app):
     assert work_for(app, CHAT, shared)["reused_bytes"] >= 3000
     shared["messages"][0]["content"] += "!"  # the answer now follows another text
     assert work_for(app, CHAT, shared)["reused_bytes"] < 1000
+
+
+def drop_an_id(monkeypatch, word):
+    """Plants a fault in the encoding of marked texts that have the word."""
+    encode = MarkedEncoder.encode
+
+    def encode_wrongly(self, pieces, may_reuse):
+        ids = encode(self, pieces, may_reuse)
+        return ids[:-5] + ids[-4:] if word in "".join(pieces) else ids
+
+    monkeypatch.setattr(MarkedEncoder, "encode", encode_wrongly)

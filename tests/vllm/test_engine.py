@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 from vllm import LLM, SamplingParams
 
 from tests.support import ROOT
+from tests.vllm.live_checks import checks, settle
 from tests.vllm.random_requests import MESSAGES, RESPONSES, RandomRequests
 from tests.vllm.renderers import core_work
 from tests.vllm.servers import CHAT_MODEL, EMBEDDER, HAS_ENGINE, RERANKER, Server, engine, running
@@ -53,7 +54,9 @@ GENERATION = {
 
 
 def in_both_modes(command, **fast_environment):
-    return running(Server(command, "auto"), Server(command, "fasttok", **fast_environment))
+    return running(
+        Server(command, "auto"), Server(command, "fasttok", FASTTOK_VERIFY="1", **fast_environment)
+    )
 
 
 def same_reply(servers, path, body, tolerance=0.0):
@@ -62,7 +65,10 @@ def same_reply(servers, path, body, tolerance=0.0):
     tokens = fast.metric("fasttok_tokens_total")
     status, expected = stock.reply(path, body)
     assert status == 200, expected
-    assert_close(fast.reply(path, body)[1], expected, tolerance)
+    settle(fast)
+    with checks(fast.samples) as found:
+        assert_close(fast.reply(path, body)[1], expected, tolerance)
+    assert found.keys() == {"verified"}
     assert fast.metric("fasttok_tokens_total") > tokens and not fast.metric("fasttok_stock_calls_total")
     return expected
 

@@ -129,10 +129,12 @@ def test_metrics(fast):
 
 
 def test_no_series_tells_a_right_guess_from_a_wrong_one(fast):
+    timed = re.compile("seconds|verified")  # whether a request is sampled depends on the time
+
     def counts(text):
         def values():
             found = re.findall(r"^(fasttok_.+) (\S+)$", fast.client.get("/metrics").text, re.MULTILINE)
-            return Counter({name: float(value) for name, value in found if "seconds" not in name})
+            return Counter({name: float(value) for name, value in found if not timed.search(name)})
 
         before = values()
         fast.reply(CHAT, saying(text))
@@ -175,6 +177,7 @@ def test_five_thousand_mixed_requests(stock, fast):
             assert [n for n, wrong in zip(numbers, clients.map(differs, numbers), strict=True) if wrong] == []
             memory.append(fast.process.memory_info().rss)
     assert memory[1] - memory[0] < 40 << 20
+    assert fast.metric("fasttok_verified_total") > 0 and not fast.metric("fasttok_mismatches_total")
 
 
 def served_by_actors(pooled, requests, clients=1):

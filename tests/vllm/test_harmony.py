@@ -1,5 +1,7 @@
 """gpt-oss chats run on the core, with `auto`'s status, body and ids. Harmony brings its own vocabulary."""
 
+from collections import Counter
+
 import pytest
 from openai_harmony import HarmonyEncoding
 from transformers import AutoTokenizer
@@ -11,11 +13,13 @@ from vllm.renderers.hf import HfRenderer
 from tests.support import CASES, FULL, folder_of
 from tests.vllm import own_formats
 from tests.vllm.apps import App
+from tests.vllm.live_checks import WORD, assert_all_verified, assert_caught, local_samples, saying
 from tests.vllm.own_formats import CHAT, new_chat, random_requests, shortcuts, take_patches_out, work_for
 from tests.vllm.renderers import logged, model_folder, new_words
 from vllm_fasttok.core.scope import within
 from vllm_fasttok.vllm.patches import table
-from vllm_fasttok.vllm.patches.harmony import rendering
+from vllm_fasttok.vllm.patches.harmony import rendering, turns
+from vllm_fasttok.vllm.patches.marked_text import mark
 from vllm_fasttok.vllm.patches.patch import When
 from vllm_fasttok.vllm.request import PRIVATE
 
@@ -142,3 +146,35 @@ def test_another_format_turns_the_patch_off(app, monkeypatch):
         applied = table.apply_to_renderer(HfRenderer, When.HARMONY)
     assert applied.off == (table.HARMONY_IDS,) and "openai_harmony has changed" in lines[0]
     assert app.post(CHAT, new_chat("off")).status_code == 200
+
+
+def test_live_checks_find_no_mismatch(checking_all, app):
+    assert_all_verified(app, random_requests(REQUESTS // 5))
+
+
+@pytest.mark.parametrize("fault", ["encoding", "parsing", "responses"])
+def test_a_planted_fault_is_caught(fault, model, checking_all, monkeypatch):
+    path, body = CHAT, saying(f"Two {WORD}, please")
+    if fault == "responses":
+        path, body = "/v1/responses/render", {"model": "m", "input": f"Two {WORD}, please"}
+    take_patches_out()
+    expected = App(model, "auto", *FLAGS).reply(path, body)
+    if fault == "parsing":
+        monkeypatch.setattr(turns, "_turns_of", lambda message, names: [(turns.USER, "Three")])
+    else:
+        own_formats.drop_an_id(monkeypatch, WORD)
+    assert assert_caught(App(model, "fasttok", *FLAGS), path, body, "from messages to ids") == expected
+
+
+@pytest.mark.parametrize(("off", "way"), [("", "chatnative"), ("harmony-ids", "chatstock")])
+def test_requests_are_counted_by_their_way(off, way, model, monkeypatch):
+    def ways(body):
+        before = Counter(local_samples("fasttok_requests_total"))
+        assert app.post(CHAT, body).status_code == 200
+        return Counter(local_samples("fasttok_requests_total")) - before
+
+    monkeypatch.setenv("FASTTOK_PATCHES_OFF", off)
+    app = App(model, "fasttok", *FLAGS)
+    assert ways(saying("Hello")) == {way: 1}
+    assert ways(saying(mark(200007))) == {"chatstock": 1}
+    assert local_samples("fasttok_patch_on")["harmony-ids"] == (not off)

@@ -17,6 +17,7 @@ from vllm.parser.mistral import mistral_config
 from tests.support import FULL
 from tests.vllm import own_formats
 from tests.vllm.apps import App
+from tests.vllm.live_checks import WORD, assert_all_verified, assert_caught, saying
 from tests.vllm.own_formats import new_chat, random_requests, shortcuts, take_patches_out
 from tests.vllm.random_requests import WRONG
 from tests.vllm.renderers import build, core_work, logged, model_folder
@@ -162,3 +163,15 @@ def test_only_valid_schemas_are_plain():
     for each in plain:
         Draft7Validator.check_schema(each)
     assert len({keyword for each in plain for keyword in each}) == 24
+
+
+def test_live_checks_pass_until_a_planted_fault_shows(models, checking_all, monkeypatch):
+    request = own_formats.CHAT, saying(f"Two {WORD}, please")
+    (expected,) = stock_replies(models[13], 13, [request])
+    own_formats.drop_an_id(monkeypatch, WORD)
+    app = App(models[13], "fasttok", *flags_for(13))
+    assert_all_verified(app, random_requests(REQUESTS // 2))
+    assert assert_caught(app, *request, "from messages to ids") == expected
+    with core_work() as work:
+        assert app.post("/v1/completions/render", {"model": "m", "prompt": "Hello"}).status_code == 200
+    assert not work["calls"]

@@ -16,10 +16,15 @@ from vllm.tokenizers import cached_tokenizer_from_config
 
 from tests.hf import kimi_like
 from tests.support import CASES, available, folder_of
+from tests.vllm import own_formats
+from tests.vllm.apps import App
+from tests.vllm.live_checks import WORD, assert_all_verified, assert_caught, saying
 from tests.vllm.renderers import both, build, chat_params, core_work, logged, model_folder, new_words, outcome
 from tests.vllm.workloads import chat, prose
 from vllm_fasttok.hf import engine_of
+from vllm_fasttok.hf.tiktoken import FastEncoding
 from vllm_fasttok.vllm.modes import STOCK_MODES
+from vllm_fasttok.vllm.request import Request
 
 SPECIAL = re.search(
     r'if self.tokenizer_mode == "auto":(.*?)"Defaulting', inspect.getsource(ModelConfig), re.S
@@ -110,7 +115,7 @@ def test_mistral_sentencepiece_stays_on_stock(tmp_path):
     assert fast.tokenizer.encode("Hello, world") == stock.tokenizer.encode("Hello, world")
 
 
-def test_a_class_like_kimis(tmp_path):
+def kimi_model(tmp_path):
     members = '    vocab_files_names = {"vocab_file": "tiktoken.model"}\n    vocab_size = 277\n'
     (tmp_path / "tokenization_kimi.py").write_text(inspect.getsource(kimi_like) + members)
     tokens = [bytes([byte]) for byte in range(256)] + [b"th", b"the", b" the", b"in", b"ing"]
@@ -124,9 +129,32 @@ def test_a_class_like_kimis(tmp_path):
         "chat_template": "{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}",
     }
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    stock, fast = both(model_folder(tmp_path, max_position_embeddings=99_999), trust_remote_code=True)
+    return model_folder(tmp_path, max_position_embeddings=99_999)
+
+
+def test_a_class_like_kimis(tmp_path):
+    stock, fast = both(kimi_model(tmp_path), trust_remote_code=True)
     assert type(fast.tokenizer).__name__ == type(stock.tokenizer).__name__ == "CachedTikTokenTokenizer"
     assert_same_and_native(stock, fast)
+
+
+@pytest.mark.parametrize("kind", ["Kimi", "DeepseekV32ForCausalLM", "DeepseekV4ForCausalLM"])
+def test_live_checks_pass_until_a_planted_fault_shows(kind, posing, tmp_path, checking_all, monkeypatch):
+    if kind == "Kimi":
+        model, encode = kimi_model(tmp_path), FastEncoding.encode
+        fault = FastEncoding, "encode", lambda self, text, **k: encode(self, text.replace(WORD, "x"), **k)
+    else:
+        posing(kind)
+        monkeypatch.setattr(ModelConfig, "_try_verify_and_update_model_config", lambda _: None)
+        model, encode = model_folder(tmp_path, folder_of("smollm2")), Request.encode
+        fault = Request, "encode", lambda *a: encode(*a[:2], [text.replace(WORD, "x") for text in a[2]])
+    flags = ("--served-model-name", "m", "--trust-remote-code")
+    request = own_formats.CHAT, saying(f"Two {WORD}, please")
+    expected = App(model, "auto", *flags).reply(*request)
+    monkeypatch.setattr(*fault)
+    app = App(model, "fasttok", *flags)
+    assert_all_verified(app, own_formats.random_requests(40))
+    assert assert_caught(app, *request, "from text to ids") == expected
 
 
 def test_a_model_type_whose_tokenizer_class_vllm_overrides(tmp_path, monkeypatch):

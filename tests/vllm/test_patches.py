@@ -142,7 +142,7 @@ def test_a_module_that_has_moved_turns_its_shortcuts_off(monkeypatch):
         table.apply_to_renderer(HfRenderer, When.TRANSFORMERS | When.POOLING | When.PREFIX_CACHING)
     assert [line.split(" is off")[0] for line in lines] == [
         "fasttok: early stopping at max_tokens_per_doc",
-        "fasttok: caching of scored words",
+        "fasttok: caching, counting and checking of scored pairs",
     ]
 
 

@@ -4,11 +4,16 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping
 
+from vllm_fasttok.core.scope import current_scope
+
 _counts: defaultdict[str, int] = defaultdict(int)
 
 
 def count_fallback(reason: str) -> None:
     _counts[reason] += 1  # runs no Python code, so no thread can come between the read and the write
+    scope = current_scope.get()
+    if scope is not None and scope.stock_reasons is not None:
+        scope.stock_reasons.add(reason)
 
 
 def fallbacks() -> Mapping[str, int]:

@@ -42,11 +42,11 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
     renderer = renderer_class(config, tokenizer)
 
     is_native, description = _status(renderer.tokenizer)
-    metrics().native.set(is_native)
     if table.HARMONY_IDS in patches.off:
         description += "; chats stay on stock (Harmony)"
     if table.TEKKEN_CHATS in patches.on:
         patches = patches.without(prepare_chats(renderer, writes_turns=table.TEKKEN_TURNS in patches.on))
+    metrics().show(is_native, patches)
     if settings.ray_actors() and not getattr(renderer, "hand_over", None):
         description += "; FASTTOK_RAY_ACTORS does not apply to this model"
     logger.info("fasttok: %s%s", description, patches.describe())

@@ -14,11 +14,13 @@ import time
 from collections import Counter as Tally
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import product
 
-from prometheus_client import REGISTRY, Counter, Gauge, Metric
+from prometheus_client import REGISTRY, Counter, Gauge, Histogram, Metric
 
 from vllm_fasttok.core.engine import statistics
 from vllm_fasttok.hf import fallbacks
+from vllm_fasttok.vllm.patches.table import Applied
 from vllm_fasttok.vllm.patches.uses import uses
 
 _TOTALS = {  # the core's name for each, and the series that shows it
@@ -27,6 +29,10 @@ _TOTALS = {  # the core's name for each, and the series that shows it
     "tokens": ("fasttok_tokens", "Tokens that the core produced."),
     "nanoseconds": ("fasttok_seconds", "Time that the core spent encoding."),
 }
+
+KINDS = ("chat", "completion", "score")
+WAYS = ("native", "actor", "jinja", "stock", "ids")
+_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
 class Metrics:
@@ -48,8 +54,41 @@ class Metrics:
         self.ray_fallbacks = Counter(
             "fasttok_ray_fallbacks", "Requests meant for a Ray actor that were prepared locally.", ["reason"]
         )
+        self._patches = Gauge(
+            "fasttok_patch_on", "1 if this patch of vLLM is on.", ["patch"], multiprocess_mode="livemin"
+        )
+
+        requests = Counter("fasttok_requests", "Prepared requests, by the way they took.", ["kind", "way"])
+        seconds = Histogram(
+            "fasttok_prepare_seconds",
+            "Time from a request's messages to its ids.",
+            ["kind"],
+            buckets=_BUCKETS,
+        )
+        self._requests = {labels: requests.labels(*labels) for labels in product(KINDS, WAYS)}
+        self._seconds = {kind: seconds.labels(kind) for kind in KINDS}
+
+        self.verified = Counter("fasttok_verified", "Live checks in which stock gave the same ids.")
+        self.mismatches = Counter("fasttok_mismatches", "Live checks in which stock gave other ids.")
+        self.unchecked = Counter("fasttok_unchecked", "Live checks that could not be made.", ["reason"])
+        self.verify_seconds = Counter("fasttok_verify_seconds", "CPU time that live checks took.")
+        self.verify_share = Gauge(
+            "fasttok_verify_share",
+            "The share of a core that live checks may take, or 0 if none are made.",
+            multiprocess_mode="livemin",
+        )
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             threading.Thread(target=self._copy_forever, name="fasttok-metrics", daemon=True).start()
+
+    def show(self, is_native: bool, patches: Applied) -> None:
+        """Say what serves the model."""
+        self.native.set(is_native)
+        for patch in (*patches.on, *patches.off):
+            self._patches.labels(patch.key).set(patch in patches.on)
+
+    def count_request(self, kind: str, way: str, seconds: float) -> None:
+        self._requests[kind, way].inc()
+        self._seconds[kind].observe(seconds)
 
     def add(self, totals: Mapping[str, int]) -> None:
         """Count work of the core, in the terms of `statistics`."""

@@ -7,27 +7,35 @@ where that is cheaper. All checks and errors stay vLLM's. Each method is guarded
 
 import asyncio
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from transformers import TokenizersBackend
 from vllm.config import VllmConfig
-from vllm.renderers import BaseRenderer, TokenizeParams
+from vllm.renderers import BaseRenderer, ChatParams, TokenizeParams
+from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok import settings
 from vllm_fasttok.chat import OverBudget, time_limit
-from vllm_fasttok.core.scope import current_scope, within
+from vllm_fasttok.core.scope import current_scope
 from vllm_fasttok.hf import engine_of
 from vllm_fasttok.hf.chatting import NativeChatting, uses_jinja
+from vllm_fasttok.vllm.checks import sample
+from vllm_fasttok.vllm.checks.live_check import LiveCheck
+from vllm_fasttok.vllm.fallback import leave_all_to_stock
+from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.offload.hand_over import HandOver
 from vllm_fasttok.vllm.patches import table
 from vllm_fasttok.vllm.patches.offline_batch import with_batched_ids
 from vllm_fasttok.vllm.patches.patch import Patch, find
 from vllm_fasttok.vllm.patches.thread_scopes import carry_scopes_into_threads
 from vllm_fasttok.vllm.patches.uses import uses
-from vllm_fasttok.vllm.request import Request, current_request, may_reuse_turns
+from vllm_fasttok.vllm.preparation import Preparation
+from vllm_fasttok.vllm.request import ONLY_IDS, Request, current_request, may_reuse_turns
+from vllm_fasttok.vllm.tekken import tekken_core
 from vllm_fasttok.vllm.tokenizer import encoding_copy
 
 # Work that takes less time than a trip to a thread stays on the event loop: this much text to encode, and a
@@ -43,15 +51,20 @@ Prompt = dict[str, Any]
 
 class FastRenderer(BaseRenderer):
     patches: frozenset[Patch]  # those that are on
+    live_check: LiveCheck | None = None
+    is_warming_up = False  # such requests are not counted
+    is_on_stock = False  # since `fall_back`
 
     def __init__(self, config: VllmConfig, tokenizer: Any) -> None:
         super().__init__(config, tokenizer)
         encoder = encoding_copy(self.tokenizer)
         has_backend = isinstance(encoder, TokenizersBackend)
+        self._verify_share = settings.verify_share()
+        self.is_native = _is_native(encoder)
         self.encodes_ahead = (
             table.ENCODING_AHEAD in self.patches
             and table.ENCODING_AHEAD.finds_on(self, "_executor")
-            and engine_of(encoder) is not None
+            and self.is_native
         )
         self._owns_chats = (
             table.MESSAGES_TO_IDS in self.patches
@@ -79,38 +92,103 @@ class FastRenderer(BaseRenderer):
             table.LOGPROBS_WARM_UP.stock(self.tokenizer)
 
     def warmup(self, *args: Any, **kwargs: Any) -> None:
-        super().warmup(*args, **kwargs)
+        self.is_warming_up = True
+        try:
+            super().warmup(*args, **kwargs)
+        finally:
+            self.is_warming_up = False
         defaults = args[0] if args else getattr(self, "chat_template_config", None)  # the latter since 0.36
         self._server_template = getattr(defaults, "chat_template", None)
+        self._start_live_check(defaults)  # it forks, so before the pool's threads start
         if self.hand_over:
             self.hand_over.start()  # the engine is up by now
 
     def shutdown(self) -> None:
+        if self.live_check:
+            self.live_check.close()
         if self.hand_over:
             self.hand_over.close()
         super().shutdown()
+
+    # ---- Live checks
+
+    def _start_live_check(self, defaults: Any) -> None:
+        """In a server only: the offline LLM has no event loop."""
+
+        def set_up_checker() -> None:
+            self.is_warming_up = True  # for good
+            self._leave_to_stock()
+            with suppress(Exception):  # so that no worker has to compile the template; a model may have none
+                params = defaults if isinstance(defaults, ChatParams) else defaults.to_chat_params()
+                self.render_messages([{"role": "user", "content": "Hello"}], params)
+            self.tokenizer.encode("Hello")
+
+        is_wanted = self._verify_share and table.LIVE_CHECKS in self.patches
+        if is_wanted and not self.live_check and asyncio._get_running_loop():
+            try:
+                self.live_check = LiveCheck(self, self._verify_share, set_up_checker)
+            except (OSError, RuntimeError) as error:
+                table.LIVE_CHECKS.log_off(f"of {error!r}")
+
+    def fall_back(self) -> None:
+        """After a mismatch: every request goes stock's way from now on. Call it on the event loop."""
+        self._leave_to_stock()
+        if self.hand_over:  # closing waits for Ray to end
+            threading.Thread(target=self.hand_over.close, name="fasttok-pool-closing").start()
+        shortcuts = [patch for patch in self.patches if not patch.outlasts_mismatch]
+        metrics().show(False, table.Applied(self.patches, ()).without(shortcuts))
+
+    def _leave_to_stock(self) -> None:
+        self.is_on_stock = True
+        self.is_native = self.encodes_ahead = self._owns_chats = False
+        leave_all_to_stock(self.tokenizer)
 
     # ---- Announcing requests
 
     def render_cmpl(self, prompts: Any, tok_params: Any = None, **kwargs: Any) -> Any:
         request = self.completion_request(prompts, tok_params, _salt_in(kwargs))
         prompts = with_batched_ids(prompts, request)
-        with within(request):
+        with self._preparing_completion(request, prompts, tok_params):
             return super().render_cmpl(prompts, tok_params, **kwargs)
 
     async def render_cmpl_async(self, prompts: Any, tok_params: Any = None, **kwargs: Any) -> Any:
-        with within(self.completion_request(prompts, tok_params, _salt_in(kwargs))):
+        request = self.completion_request(prompts, tok_params, _salt_in(kwargs))
+        with self._preparing_completion(request, prompts, tok_params):
             return await super().render_cmpl_async(prompts, tok_params, **kwargs)
 
     def render_chat(self, conversations: Any, chat_params: Any, tok_params: Any = None, **kwargs: Any) -> Any:
-        with within(self._chat_request(tok_params, _salt_in(kwargs))):
+        with self._preparing_chat(conversations, chat_params, tok_params, _salt_in(kwargs)):
             return super().render_chat(conversations, chat_params, tok_params, **kwargs)
 
     async def render_chat_async(
         self, conversations: Any, chat_params: Any, tok_params: Any = None, **kwargs: Any
     ) -> Any:
-        with within(self._chat_request(tok_params, _salt_in(kwargs))):
+        with self._preparing_chat(conversations, chat_params, tok_params, _salt_in(kwargs)):
             return await super().render_chat_async(conversations, chat_params, tok_params, **kwargs)
+
+    def preparing(self, kind: str, request: Request, make_call: Callable[[], tuple[Any, ...]]) -> Preparation:
+        """Announces the request. `make_call` says how a live check would get stock's result."""
+        return Preparation(self, kind, request, make_call)
+
+    def _preparing_completion(self, request: Request, prompts: Any, params: Any) -> Preparation:
+        def make_call() -> tuple[Any, ...]:
+            texts = [*map(sample.without_media, prompts)]
+            return sample.completion_on_stock, self, texts, params or self.default_cmpl_tok_params
+
+        if not any(isinstance(part, dict) and "prompt" in part for part in sample.parts_of(prompts)):
+            request.marks.add(ONLY_IDS)
+        return self.preparing("completion", request, make_call)
+
+    def _preparing_chat(self, chats: Any, chat_params: Any, params: Any, salt: str | None) -> Preparation:
+        params = params or self.default_chat_tok_params
+        request = self._chat_request(params, salt)
+        preparation = self.preparing(
+            "chat", request, lambda: (sample.chat_on_stock, self, chats, chat_params, params)
+        )
+        templates = chat_params.chat_template, chat_params.chat_template_kwargs.get("chat_template")
+        preparation.brings_template = any(each not in (None, self._server_template) for each in templates)
+        preparation.ids_depend_on_media = not self._owns_chats  # else a template sees only placeholders
+        return preparation
 
     def new_request(self, salt: str | None) -> Request:
         """A request for which vLLM does the encoding. It is private inside a private endpoint."""
@@ -209,12 +287,12 @@ class FastRenderer(BaseRenderer):
         plain = _PlainPrompts.among(prompts)
         if plain and plain.request.reuses_turns:  # with no thread to spare, only reuse gains
             prompts = plain.with_ids(plain.request.encode(self.tokenizer, plain.texts))
-        return super().tokenize_prompts(prompts, params)
+        return _noted(prompts, super().tokenize_prompts(prompts, params))
 
     async def tokenize_prompts_async(self, prompts: Any, params: TokenizeParams) -> Any:
         if plain := _PlainPrompts.among(prompts):
             prompts = plain.with_ids(await self._encode(plain.request, plain.texts))
-        return await super().tokenize_prompts_async(prompts, params)
+        return _noted(prompts, await super().tokenize_prompts_async(prompts, params))
 
     async def _encode(self, request: Request, texts: list[str]) -> Any:
         """One batch: here if it is short, else in an actor or a thread."""
@@ -251,6 +329,19 @@ class _PlainPrompts:
         for position, ids in zip(self._positions, rows or (), strict=False):
             prompts[position] = {**prompts[position], "prompt_token_ids": ids}
         return prompts
+
+
+def _is_native(encoder: Any) -> bool:
+    if is_mistral_tokenizer(encoder):
+        return (core := tekken_core(encoder)) is not None and core.is_native
+    return engine_of(encoder) is not None
+
+
+def _noted(prompts: Sequence[Prompt], tokenized: Sequence[Prompt]) -> Sequence[Prompt]:
+    """Keeps the result for a live check."""
+    if (request := current_request()) and request.tokenized is not None:
+        request.tokenized.append((prompts, tokenized))
+    return tokenized
 
 
 def _for_media(request: Request) -> Request:

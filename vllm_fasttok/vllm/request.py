@@ -13,13 +13,16 @@ private.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from vllm_fasttok import settings
 from vllm_fasttok.core.scope import Scope, current_scope, within
 
 PRIVATE = Scope(private=True)
+
+IN_ACTOR = "actor"  # an actor of the pool prepared the request
+ONLY_IDS = "ids"  # it came with its ids
 
 _NO_TEXT_TO_ENCODE = ("prompt_token_ids", "prompt_embeds", "encoder_prompt")
 _ONLY_IDS = {"return_attention_mask": False, "return_token_type_ids": False}
@@ -39,6 +42,12 @@ class Request(Scope):
     # What vLLM would pass to the tokenizer with each prompt, or None if vLLM must encode them itself.
     encode_kwargs: dict[str, Any] | None = None
     longest_text: float = 0  # vLLM refuses a longer one without encoding it
+
+    # The way that it takes. Copies of the request share these sets.
+    stock_reasons: set[str] = field(default_factory=set)
+    marks: set[str] = field(default_factory=set)  # IN_ACTOR, ONLY_IDS
+    # If it is sampled for a check: each list of prompts, with what `tokenize_prompts` made of it.
+    tokenized: list[tuple[Any, Any]] | None = None
 
     def can_encode(self, text: object) -> bool:
         """Whether vLLM would do nothing with this prompt but hand it to the tokenizer."""
@@ -62,7 +71,7 @@ class Request(Scope):
         again, for the right prompt and in the right place."""
         assert self.encode_kwargs is not None
         try:
-            with within(Scope(self.cache_salt, self.reuses_turns, self.private)):
+            with within(Scope(self.cache_salt, self.reuses_turns, self.private, self.stock_reasons)):
                 return tokenizer(prompts, **self.encode_kwargs, **_ONLY_IDS)["input_ids"]
         except Exception:
             return None

@@ -25,6 +25,12 @@ def accelerate_tekken(tokenizer: Any) -> Any:
     return tokenizer
 
 
+def restore_tekken(tokenizer: Any) -> None:
+    """Give an upgraded MistralTokenizer its tiktoken back."""
+    if tekken_core(tokenizer):
+        tokenizer.tokenizer._model = tokenizer.tokenizer._model.stock
+
+
 def tekken_core(tokenizer: Any) -> Tokenizer | None:
     """The lean tokenizer beneath an upgraded MistralTokenizer."""
     model = getattr(tokenizer.tokenizer, "_model", None)

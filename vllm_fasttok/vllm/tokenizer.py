@@ -10,6 +10,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakSet
 
 from vllm.tokenizers import get_tokenizer
 from vllm.utils.mistral import is_mistral_tokenizer
@@ -18,6 +19,21 @@ from vllm_fasttok.hf import accelerate_loaded
 from vllm_fasttok.vllm.modes import STOCK_MODES
 from vllm_fasttok.vllm.request import private_by_default
 from vllm_fasttok.vllm.tekken import accelerate_tekken
+
+# The methods that vLLM's pool of copies takes over.
+POOLED_METHODS = (
+    "__call__",
+    "apply_chat_template",
+    "batch_decode",
+    "batch_encode",
+    "convert_ids_to_tokens",
+    "convert_tokens_to_ids",
+    "convert_tokens_to_string",
+    "decode",
+    "encode",
+)
+
+served_tokenizers: WeakSet[Any] = WeakSet()  # all that this process has
 
 
 @dataclass
@@ -84,6 +100,7 @@ def served(inner: Any) -> Any:
     tokenizer = copy.copy(inner)
     members = {"__module__": __name__, "__reduce__": lambda _: (served, (inner,))}
     tokenizer.__class__ = type(type(inner).__name__, (Served, type(tokenizer)), members)
+    served_tokenizers.add(tokenizer)
     return tokenizer
 
 

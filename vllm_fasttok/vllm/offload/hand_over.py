@@ -15,7 +15,7 @@ from vllm_fasttok.ray.pool import ActorPool, PoolUnavailable
 from vllm_fasttok.vllm.log import logger
 from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.offload.worker import Prepared, RenderWorker
-from vllm_fasttok.vllm.request import Request
+from vllm_fasttok.vllm.request import IN_ACTOR, Request
 from vllm_fasttok.vllm.tokenizer import unwrap
 
 # Work is weighed in characters. Near LEAST_WORK the round trip costs this process about what it saves.
@@ -70,16 +70,18 @@ class HandOver:
             return None
         return prepared.rendered, prepared.rows[0].tolist() if prepared.rows else None
 
-    async def _call(self, method: str, *args: Any, affinity: Hashable) -> Prepared | None:
+    async def _call(self, method: str, request: Request, *args: Any, affinity: Hashable) -> Prepared | None:
         self._pool.start()  # for an AsyncLLM that nobody warmed up
         try:
-            prepared: Prepared = await self._pool.call(method, *args, affinity=affinity)
+            prepared: Prepared = await self._pool.call(method, request, *args, affinity=affinity)
         except Exception as error:
             reason = str(error) if isinstance(error, PoolUnavailable) else "the request failed"
             metrics().ray_fallbacks.labels(reason).inc()
             return None
         metrics().ray_requests.labels(prepared.actor).inc()
         metrics().add(prepared.work)
+        request.marks.add(IN_ACTOR)
+        request.stock_reasons.update(prepared.stock_reasons)
         return prepared
 
 

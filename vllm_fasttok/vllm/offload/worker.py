@@ -20,6 +20,7 @@ class Prepared(NamedTuple):
     rows: list[NDArray[np.uint32]]  # the ids of each text, or none if the server must encode
     actor: int  # its process id
     work: Counter[str]  # as in `statistics`
+    stock_reasons: set[str]
 
 
 class RenderWorker:
@@ -31,16 +32,18 @@ class RenderWorker:
 
     def encode(self, request: Request, texts: list[str]) -> Prepared:
         before = statistics()
-        return _answer(None, request.encode(self._tokenizer, texts) or (), before)
+        return _answer(request, None, request.encode(self._tokenizer, texts) or (), before)
 
     def chat(self, request: Request, arguments: dict[str, Any]) -> Prepared:
         before = statistics()
         rendered, ids = request.prepare_chat(
             self._tokenizer, lambda tokenizer: tokenizer.apply_chat_template(**arguments)
         )
-        return _answer(rendered, () if ids is None else [ids], before)
+        return _answer(request, rendered, () if ids is None else [ids], before)
 
 
-def _answer(rendered: Any, rows: Sequence[list[int]], before: dict[str, int]) -> Prepared:
+def _answer(request: Request, rendered: Any, rows: Sequence[list[int]], before: dict[str, int]) -> Prepared:
     arrays = [np.array(ids, np.uint32) for ids in rows]
-    return Prepared(rendered, arrays, os.getpid(), Counter(statistics()) - Counter(before))
+    return Prepared(
+        rendered, arrays, os.getpid(), Counter(statistics()) - Counter(before), request.stock_reasons
+    )

@@ -14,19 +14,7 @@ from transformers import TokenizersBackend
 from vllm.tokenizers import hf
 
 from vllm_fasttok.hf import engine_of
-from vllm_fasttok.vllm.tokenizer import Served
-
-_HANDED_ON = (
-    "__call__",
-    "apply_chat_template",
-    "batch_decode",
-    "batch_encode",
-    "convert_ids_to_tokens",
-    "convert_tokens_to_ids",
-    "convert_tokens_to_string",
-    "decode",
-    "encode",
-)
+from vllm_fasttok.vllm.tokenizer import POOLED_METHODS, Served
 
 
 def with_one_copy(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,7 +31,7 @@ def with_one_copy(stock: Callable[..., Any]) -> Callable[..., Any]:
         if engine_of(frozen) is None:
             return stock(tokenizer, copies)
         members = {
-            **{name: _handing_to(frozen, name) for name in _HANDED_ON},
+            **{name: _handing_to(frozen, name) for name in POOLED_METHODS},
             "frozen_copy": frozen,
             "__reduce__": lambda _: (hf.maybe_make_thread_pool, (original, copies)),
         }

@@ -8,6 +8,7 @@ from typing import Any
 
 from vllm import envs
 
+from vllm_fasttok import settings
 from vllm_fasttok.vllm.log import log_once
 from vllm_fasttok.vllm.modes import OUR_MODES, STOCK_MODES
 
@@ -26,6 +27,11 @@ def choosing_as_auto(stock: Callable[..., None]) -> Callable[..., None]:
         if chosen in OUR_MODES:
             config.tokenizer_mode = OUR_MODES[chosen]
             config._fasttok_resolved = True
+        elif settings.sanitize():
+            raise ValueError(
+                f"FASTTOK_SANITIZE=1 cannot guard {config.architecture}, which vLLM serves in its own mode, "
+                f"{chosen}"
+            )
         else:
             log_once(logging.INFO, f"stock (vLLM serves {config.architecture} in its own mode, {chosen})")
 

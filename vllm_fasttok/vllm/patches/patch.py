@@ -74,8 +74,12 @@ class Patch:
     is_optional: bool = False  # some supported versions lack the target
     superseded_by: str | None = None  # a version that has this path does the patch's work by itself
 
+    outlasts_mismatch: bool = False  # it has no say in any result, so it stays on after one
+
     stock: Any = field(default=None, init=False)  # the target, once the patch is on
     _replaced: list[tuple[Any, str, Any]] = field(default_factory=list, init=False)  # owner, name, old value
+    _replacement: Any = field(default=None, init=False)
+    _path: str = field(default="", init=False)  # the one of the target's paths that this vLLM has
 
     def fits_this_version(self) -> bool:
         """False if the installed vLLM has no use for the patch, which is no reason for a warning."""
@@ -123,18 +127,21 @@ class Patch:
         self.stock = find(self.target, renderer)
         if self.wrapper is None:
             return
-        replacement = pkgutil.resolve_name(f"{__package__}.{self.wrapper}")(self.stock)
-        path = next(choice for choice in self.target.split("|") if find(choice) is not None)
+        self._replacement = replacement = pkgutil.resolve_name(f"{__package__}.{self.wrapper}")(self.stock)
+        self._path = next(choice for choice in self.target.split("|") if find(choice) is not None)
         if isinstance(replacement, dict):
             changes = [(self.stock, name, method) for name, method in replacement.items()]
         else:
-            changes = [(owner, name, replacement) for owner, name in _holders(path, self.stock)]
+            changes = [(owner, name, replacement) for owner, name in _holders(self._path, self.stock)]
         for owner, name, new in changes:
             self._replaced.append((owner, name, vars(owner).get(name)))
             setattr(owner, name, new)
 
     def turn_off(self) -> None:
-        """Put the target back."""
+        """Put the target back, also in the modules that have imported the replacement since."""
+        for module, name in _holders(self._path, self._replacement) if self._replaced else ():
+            if inspect.ismodule(module):
+                setattr(module, name, self.stock)
         while self._replaced:
             owner, name, old = self._replaced.pop()
             if old is None:  # it was inherited

@@ -1,10 +1,10 @@
-"""Rerank and score call the tokenizer without the renderer, so their requests would all be private."""
+"""Rerank and score call the tokenizer without the renderer, so their requests are announced here."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from vllm_fasttok.core.scope import within
+from vllm_fasttok.vllm.checks.sample import method_on_stock, prepared_score, without
 
 
 def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
@@ -12,10 +12,19 @@ def announcing(stock: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(stock)
     def render(processor: Any, render_params: Any) -> Any:
-        new_request = getattr(getattr(processor, "renderer", None), "new_request", None)
-        if new_request is None or "prompt_extras" not in render_params:
+        renderer: Any = getattr(processor, "renderer", None)
+        if not hasattr(renderer, "new_request") or "prompt_extras" not in render_params:
             return stock(processor, render_params)
-        with within(new_request((render_params["prompt_extras"] or {}).get("cache_salt"))):
-            return stock(processor, render_params)
+        request = renderer.new_request((render_params["prompt_extras"] or {}).get("cache_salt"))
+
+        def make_call() -> tuple[Any, ...]:
+            owner = without(processor, "_executor", "render_async")
+            return method_on_stock, prepared_score, owner, "render", (render_params,), {}
+
+        with renderer.preparing("score", request, make_call) as preparation:
+            result = stock(processor, render_params)
+            preparation.needs_media = result["prompts"]["type"] != "token"
+            preparation.read_result = lambda: prepared_score(result)
+        return result
 
     return render

@@ -27,6 +27,7 @@ MODE_CHOICE = Patch(
     When.INSTALLED,
     "vllm.config:ModelConfig.__post_init__",
     "mode_choice:choosing_as_auto",
+    outlasts_mismatch=True,
 )
 RUST_FRONT_END = Patch(
     "rust-front-end",
@@ -36,6 +37,7 @@ RUST_FRONT_END = Patch(
     "rust_front_end:neutral_without_the_flag",
     needs={f"{_ENTRY}.launchers.frontend_selection:_FRONTEND_NEUTRAL_GENERAL_PLUGINS": ()},
     is_optional=True,  # since 0.36
+    outlasts_mismatch=True,
 )
 FROZEN_COPY = Patch(
     "frozen-copy",
@@ -60,6 +62,20 @@ REQUEST_SCOPES = Patch(
         "renderer:default_cmpl_tok_params": (),
         "renderer:default_chat_tok_params": (),
         _PARAMS: ("do_lower_case", "return_token_offsets", "truncate_prompt_tokens"),
+    },
+    outlasts_mismatch=True,
+)
+LIVE_CHECKS = Patch(
+    "live-checks",
+    "checking against stock",
+    When.ACCELERATED,
+    "renderer:render_messages",
+    needs={
+        "renderer:render_messages": ("messages", "params"),
+        "renderer:warmup": (),
+        "vllm.multimodal.media:MEDIA_CONNECTOR_REGISTRY.load": (),
+        "vllm.config:ParallelConfig._api_process_count": (),
+        "transformers.utils.chat_template_utils:datetime": (),
     },
 )
 PRIVATE_TOKENIZE = Patch(
@@ -234,11 +250,12 @@ PARSER_LEXERS = Patch(
 )
 HARMONY_SCOPES = Patch(
     "harmony-scopes",
-    "caching for Harmony chats",
-    When.HARMONY | When.PREFIX_CACHING,
+    "caching, counting and checking of Harmony chats",
+    When.HARMONY,
     _ONLINE,
     "harmony.scopes:announcing",
     reads=(f"{_ONLINE}._make_request_with_harmony", f"{_ONLINE}.render_responses_harmony_messages"),
+    outlasts_mismatch=True,
 )
 HARMONY_IDS = Patch(
     "harmony-ids",
@@ -324,11 +341,12 @@ DOCUMENT_LIMIT = Patch(
 )
 SCORING_SCOPES = Patch(
     "scoring-scopes",
-    "caching of scored words",
-    When.TRANSFORMERS | When.POOLING | When.PREFIX_CACHING,
+    "caching, counting and checking of scored pairs",
+    When.TRANSFORMERS | When.POOLING,
     f"{_SCORING}.io_processor:CrossEncoderIOProcessor.render",
     "scoring_scopes:announcing",
     needs={f"{_SCORING}.io_processor:CrossEncoderIOProcessor.render": ("render_params",)},
+    outlasts_mismatch=True,
 )
 
 PATCHES = tuple(row for row in list(globals().values()) if isinstance(row, Patch))
@@ -367,6 +385,13 @@ def apply_to_renderer(renderer: type, situation: When) -> Applied:
     if unknown := unwanted.difference(keys):
         raise ValueError(f"FASTTOK_PATCHES_OFF names {min(unknown)!r}, which is none of {', '.join(keys)}")
     return _apply(situation, renderer, unwanted)
+
+
+def turn_off_shortcuts() -> None:
+    """After a mismatch."""
+    for patch in PATCHES:
+        if not patch.outlasts_mismatch:
+            patch.turn_off()
 
 
 def _apply(situation: When, renderer: type | None, unwanted: set[str]) -> Applied:

@@ -17,7 +17,9 @@ from vllm.entrypoints.openai.parser import harmony_utils
 
 from vllm_fasttok.core.threads import not_as_use
 from vllm_fasttok.core.unicode import VERSION_PROBE
+from vllm_fasttok.hf.report import count_fallback
 from vllm_fasttok.vllm.patches.harmony.preambles import Preambles
+from vllm_fasttok.vllm.patches.harmony.scopes import LEFT_TO_HARMONY
 from vllm_fasttok.vllm.patches.harmony.turns import ANALYSIS, COMMENTARY, FINAL, USER, Header, as_message
 from vllm_fasttok.vllm.patches.marked_text import CUT, MarkedEncoder, mark
 from vllm_fasttok.vllm.patches.patch import Changed
@@ -55,6 +57,7 @@ def rendering_on_the_core(stock: Callable[[list[Any]], list[int]]) -> Callable[[
             if ids := writer.render(messages):
                 uses["harmony-ids"] += 1
                 return ids
+        count_fallback(LEFT_TO_HARMONY)
         return stock([as_message(message) for message in messages])
 
     return render_for_completion

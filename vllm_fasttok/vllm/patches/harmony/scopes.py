@@ -1,34 +1,45 @@
 """vLLM renders Harmony chats without its renderer, so their requests are announced here (see request.py)."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from vllm_fasttok.core.scope import within
-from vllm_fasttok.vllm.request import may_reuse_turns
+from vllm_fasttok.hf.report import count_fallback
+from vllm_fasttok.vllm.checks.sample import method_on_stock, prepared_harmony, without
+from vllm_fasttok.vllm.patches import table
+from vllm_fasttok.vllm.request import ONLY_IDS, may_reuse_turns
+
+LEFT_TO_HARMONY = "Harmony"  # the reason, in the counts of calls that went to stock
 
 
 def announcing(online_renderer: Any) -> dict[str, Any]:
     """The new methods of OnlineRenderer."""
-    stock_chat = online_renderer._make_request_with_harmony
-    stock_responses = online_renderer.render_responses_harmony_messages
-
-    @wraps(stock_chat)
-    def render_chat(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
-        with _announced(self.renderer, request.cache_salt):
-            return stock_chat(self, request, *args, **kwargs)
-
-    @wraps(stock_responses)
-    def render_responses(self: Any, *args: Any, cache_salt: str | None, **kwargs: Any) -> Any:
-        with _announced(self.renderer, cache_salt):
-            return stock_responses(self, *args, cache_salt=cache_salt, **kwargs)
-
-    return {"_make_request_with_harmony": render_chat, "render_responses_harmony_messages": render_responses}
+    return {
+        name: _announced(getattr(online_renderer, name))
+        for name in ("_make_request_with_harmony", "render_responses_harmony_messages")
+    }
 
 
-def _announced(renderer: Any, salt: str | None) -> AbstractContextManager[Any]:
-    if not hasattr(renderer, "new_request"):
-        return nullcontext()
-    request = renderer.new_request(salt)
-    request.reuses_turns = may_reuse_turns(renderer.config) and not request.private
-    return within(request)
+def _announced(stock: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(stock)
+    def render(self: Any, *args: Any, **kwargs: Any) -> Any:
+        renderer = self.renderer
+        if not hasattr(renderer, "new_request"):
+            return stock(self, *args, **kwargs)
+        request = renderer.new_request(kwargs["cache_salt"] if "cache_salt" in kwargs else args[0].cache_salt)
+        request.reuses_turns = may_reuse_turns(renderer.config) and not request.private
+
+        def make_call() -> tuple[Any, ...]:
+            owner = without(self, "parser", "request_logger")
+            return method_on_stock, prepared_harmony, owner, stock.__name__, args, kwargs
+
+        with renderer.preparing("chat", request, make_call) as preparation:
+            result = stock(self, *args, **kwargs)
+            if isinstance(result, tuple) and not result[0]:  # no messages: the prefill server sent its ids
+                request.marks.add(ONLY_IDS)
+            elif not table.HARMONY_IDS.is_in_place:
+                count_fallback(LEFT_TO_HARMONY)
+            preparation.read_result = lambda: prepared_harmony(result)
+        return result
+
+    return render
