@@ -1,22 +1,30 @@
 """The lean API on ordinary text."""
 
+import os
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from argparse import ArgumentParser
+from collections import defaultdict
 from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.common import (
     DEFAULT_MODEL,
     MODEL_HELP,
+    comma_list,
+    model_folder,
     print_header,
     print_row,
     tokenizer_file,
 )
 from benchmarks.race_entrant import pieces
-from tests.support import CORPORA, corpus, sample_texts
+from tests.support import CORPORA, ROOT, corpus, sample_texts
 from vllm_fasttok import Tokenizer, settings
 from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.engine import Options
@@ -103,32 +111,85 @@ def threads(parser: ArgumentParser) -> None:
         print_row(name, *(f"{speed:.0f} ({speed / speeds[0]:.2f}×)" for speed in speeds))
 
 
-LOAD = """
-import sys, time, tokenizers, vllm_fasttok.core.tokenizer as ours
-start = time.process_time()
-kept = {"stock": tokenizers, "ours": ours}[sys.argv[1]].Tokenizer.from_file(sys.argv[2])
-seconds = time.process_time() - start
-kept.encode("A first call makes the word cache.")
-print(seconds, open("/proc/self/status").read().split("VmRSS:")[1].split()[0])
+FIRST_IDS = """
+import sys, time
+{imports}
+tokenizer = {load}(sys.argv[1])
+ids = tokenizer.encode("Hello, world! These are the first ids."){ids}
+print(time.monotonic(), open("/proc/self/status").read().split("RssAnon:")[1].split()[0], ids, flush=True)
 """
+STARTS = {
+    "tokenizers": ("from tokenizers import Tokenizer", "Tokenizer.from_file", ".ids"),
+    "from_file": ("from vllm_fasttok import Tokenizer", "Tokenizer.from_file", ""),
+    "from_pretrained": ("from vllm_fasttok import Tokenizer", "Tokenizer.from_pretrained", ""),
+    "transformers": ("from transformers import AutoTokenizer", "AutoTokenizer.from_pretrained", ""),
+    "AutoTokenizer": ("from vllm_fasttok import AutoTokenizer", "AutoTokenizer.from_pretrained", ""),
+}
+# For each of ours: the stock library that it is timed beside, and the one whose ids it must give.
+RIVALS = {
+    "from_file": ("tokenizers", "tokenizers"),
+    "from_pretrained": ("tokenizers", "transformers"),
+    "AutoTokenizer": ("transformers", "transformers"),
+}
+LOADED = ["llama3", "qwen3.5", "gemma3", "xlm-roberta"]
 
 
-def load(library, path):
-    """The best of three: seconds, and kB resident."""
-    runs = [subprocess.check_output([sys.executable, "-c", LOAD, library, path]).split() for _ in range(3)]
-    return min((float(seconds), int(resident)) for seconds, resident in runs)
+class Start(NamedTuple):
+    seconds: float
+    private_mb: float
+    ids: str
+
+
+def time_start(way, model, cache):
+    """A new process, up to its first ids. The monotonic clock is the same in both processes."""
+    imports, load, ids = STARTS[way]
+    path = tokenizer_file(model) if load.endswith("from_file") else model_folder(model)
+    command = [sys.executable, "-c", FIRST_IDS.format(imports=imports, load=load, ids=ids), path]
+    started = time.monotonic()
+    output = subprocess.check_output(command, env=os.environ | {"FASTTOK_CACHE_DIR": cache}, text=True)
+    now, private_kb, ids = output.split(maxsplit=2)
+    return Start(float(now) - started, int(private_kb) / 1e3, ids)
+
+
+def median_starts(model, ways, runs):
+    """By the way and the state of the cache. Each round takes all in turn, against drift."""
+    starts = defaultdict(list)
+    for _ in range(runs):
+        for stock in dict.fromkeys(rival for way in ways for rival in RIVALS[way]):
+            starts[stock].append(time_start(stock, model, "off"))
+        for way in ways:
+            with tempfile.TemporaryDirectory(dir=ROOT / "build") as cache:  # on a disk, as the real one is
+                for state in ("empty", "warm"):
+                    starts[way, state].append(time_start(way, model, cache))
+                    if starts[way, state][-1].ids != starts[RIVALS[way][1]][-1].ids:
+                        raise SystemExit(f"the ids of {way} differ for {model}, with the cache {state}")
+    return {case: sorted(each)[len(each) // 2] for case, each in starts.items()}
 
 
 def loading(parser: ArgumentParser) -> None:
-    """Time loading beside stock, and measure the memory that stays. Each load gets a fresh process."""
-    parser.add_argument("models", nargs="*", default=[DEFAULT_MODEL], help=MODEL_HELP)
-    models = parser.parse_args().models
-    print_header("tokenizer", "stock s", "fasttok s", "ratio", "MB beside stock")
-    for model in models:
-        stock, stock_kb = load("stock", tokenizer_file(model))
-        ours, ours_kb = load("ours", tokenizer_file(model))
-        print_row(
-            model, f"{stock:.2f}", f"{ours:.2f}", f"{ours / stock:.1f}", f"{(ours_kb - stock_kb) / 1e3:.0f}"
+    """Time a new process up to its first ids, in wall time, with an empty cache and with a warm one.
+
+    from_file and from_pretrained stand beside tokenizers' from_file, and AutoTokenizer beside transformers'.
+    The memory is what the process shares with no other. The median run counts.
+    """
+    parser.add_argument("models", nargs="*", default=LOADED, help=MODEL_HELP)
+    parser.add_argument("--ways", type=comma_list, default=[*RIVALS], help=f"of {','.join(RIVALS)}")
+    parser.add_argument("--runs", type=int, default=5)
+    options = parser.parse_args()
+    (ROOT / "build").mkdir(exist_ok=True)
+    ratios = defaultdict(list)
+    print_header("tokenizer", "way", "cache", "stock s", "fasttok s", "ratio", "stock MB", "fasttok MB")
+    for model in options.models:
+        starts = median_starts(model, options.ways, options.runs)
+        for way, state in product(options.ways, ("empty", "warm")):
+            stock, ours = starts[RIVALS[way][0]], starts[way, state]
+            ratios[way, state].append(ours.seconds / stock.seconds)
+            times = (f"{number:.2f}" for number in (stock.seconds, ours.seconds, ratios[way, state][-1]))
+            print_row(model, way, state, *times, f"{stock.private_mb:.0f}", f"{ours.private_mb:.0f}")
+    for (way, state), each in ratios.items():
+        mean = statistics.geometric_mean(each)
+        print(
+            f"{way}, {state} cache, over {RIVALS[way][0]}: geometric mean {mean:.2f}, worst {max(each):.2f}"
         )
 
 

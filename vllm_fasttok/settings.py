@@ -38,7 +38,16 @@ def threads() -> int:
 
 def cache_bytes() -> int:
     """The process's budget for word caches."""
-    return _count("FASTTOK_CACHE_MB", 36) << 20
+    return _count("FASTTOK_CACHE_MB", 56) << 20
+
+
+def cache_folder() -> Path | None:
+    """Where compiled tokenizers are kept, or None if nowhere."""
+    if value := os.environ.get("FASTTOK_CACHE_DIR", "").strip():
+        is_off = value.lower() in ("off", "0", "false", "no", "none")
+        return None if is_off else Path(os.path.expanduser(value))
+    homes = os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache")
+    return next((Path(home, "vllm-fasttok") for home in homes if os.path.isabs(home)), None)
 
 
 def reuse() -> bool:

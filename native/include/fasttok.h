@@ -15,6 +15,8 @@
 
 #include "fasttok/decoder.h"
 #include "fasttok/encoder.h"
+#include "fasttok/image.h"
+#include "fasttok/vocabulary.h"
 #include "fasttok/words.h"
 
 // The instruction set: "scalar", "avx2", "avx512" or "neon". The best is the default.

@@ -6,7 +6,8 @@ from functools import lru_cache
 from tokenizers import AddedToken, Tokenizer, decoders, models
 
 from tests.support import stock_backend
-from vllm_fasttok.core.decoder import Decoder
+from vllm_fasttok.core.building import build_decoder
+from vllm_fasttok.core.compile.decoders import compile_decoder, list_tokens
 
 SPACES = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
 CHAINS = {
@@ -54,7 +55,10 @@ def decoder_of(backend):
     special = {token.content for token in added if token.special}
     tokens = list(map(backend.id_to_token, range(max(backend.get_vocab().values(), default=-1) + 1)))
     special_ids = [id for id, token in enumerate(tokens) if token in special]
-    return Decoder(tokens, special_ids, backend.decoder and json.loads(backend.decoder.__getstate__()))
+    listed = list_tokens([None if token is None else token.encode() for token in tokens], special_ids)
+    return build_decoder(
+        compile_decoder(*listed, backend.decoder and json.loads(backend.decoder.__getstate__()))
+    )
 
 
 @lru_cache(1)

@@ -11,7 +11,8 @@ from tests.core.decoding import CHAINS, SPACES, decoder_of, family_pair, random_
 from tests.support import CASES, FAMILIES, FULL, sample_texts
 from vllm_fasttok import settings
 from vllm_fasttok.core import binding
-from vllm_fasttok.core.decoder import Decoder
+from vllm_fasttok.core.building import build_decoder
+from vllm_fasttok.core.compile.decoders import compile_joining
 from vllm_fasttok.core.errors import Declined, Unsupported
 
 STEPS = [
@@ -24,9 +25,13 @@ STEPS = [
 ]
 
 
+def joining(tokens, special_ids):
+    return build_decoder(compile_joining(tokens, special_ids))
+
+
 @pytest.fixture(scope="module")
 def raw_bytes():
-    return Decoder.from_bytes([bytes([byte]) for byte in range(256)], [])
+    return joining([bytes([byte]) for byte in range(256)], [])
 
 
 def assert_same(backend, decoder, ids):
@@ -106,11 +111,11 @@ def test_broken_utf8_across_a_block_boundary(raw_bytes):
 
 def test_from_bytes_with_holes_special_and_long_tokens():
     long = b"0123456789" * 2000
-    decoder = Decoder.from_bytes([b"\xe4\xb8", None, b"<|end|>", b"\xad", long], [2])
+    decoder = joining([b"\xe4\xb8", None, b"<|end|>", b"\xad", long], [2])
     assert decoder.decode([0, 1, 2, 3, 2**32 - 1], True) == "中"
     assert decoder.decode([0, 1, 2, 3], False) == "\ufffd<|end|>\ufffd"
     assert decoder.decode([4, 2] * 600, False) == (long.decode() + "<|end|>") * 600
-    assert Decoder.from_bytes([], []).decode([0], False) == ""
+    assert joining([], []).decode([0], False) == ""
 
 
 def test_containers_of_ids():

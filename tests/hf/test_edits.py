@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tok
 from tests.hf.support import TEXT, both, natively, outcome
 from tests.support import available
 from vllm_fasttok.core import editing
-from vllm_fasttok.core.decoder import Decoder
+from vllm_fasttok.core.building import build_decoder
 from vllm_fasttok.hf import accelerate, describe, engine_of
 from vllm_fasttok.hf.tracking import setters, snapshot, tracker
 
@@ -238,7 +238,7 @@ def test_adding_a_token_before_every_call_keeps_the_tables(compiles):
 def test_decoding_after_every_edit_does_not_build_every_time(monkeypatch):
     stock, fast = both("bert-uncased")
     built = []
-    monkeypatch.setattr(editing, "Decoder", lambda *args: built.append(None) or Decoder(*args))
+    monkeypatch.setattr(editing, "build_decoder", lambda spec: built.append(None) or build_decoder(spec))
     monkeypatch.setattr(tracker, "_REST_PER_COMPILE", 1e9)
     for number in range(20):
         for tokenizer in (stock, fast):

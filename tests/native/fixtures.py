@@ -1,5 +1,6 @@
 """Writes a tokenizer's specs and stock's answers to a file for the C programs (native/tests/fixture.h)."""
 
+import os
 import random
 from unittest import mock
 
@@ -9,8 +10,9 @@ from tests.core.parity import hard_text
 from tests.core.test_random_pipelines import random_options, stock_encode
 from tests.native.pipelines import FAILED, outcome, varied_pipeline
 from tests.support import CASES, sample_texts, stock_backend
-from vllm_fasttok.core import binding, loading
+from vllm_fasttok.core import building, loading
 from vllm_fasttok.core.binding import address, ffi
+from vllm_fasttok.core.cache import engines
 from vllm_fasttok.core.engine import Options
 from vllm_fasttok.core.errors import Declined, Unsupported
 
@@ -27,7 +29,7 @@ class Image:
 
     def add_spec(self, kind, spec):
         arrays = []
-        root = binding._convert(ffi.typeof(f"ft_{kind}_spec *"), spec, arrays)
+        root = building.convert(ffi.typeof(f"ft_{kind}_spec *"), spec, arrays)
         return self._add_array(root, {address(array): array for array in sorted(arrays, key=len)})
 
     def _add_array(self, array, arrays):
@@ -63,13 +65,14 @@ def _site_kind(name, ctype, value):
 
 def compile_with_specs(backend):
     """A new engine, and the specs that it was built from."""
-    spy = mock.Mock(wraps=binding.build)
     with (
-        mock.patch.object(loading, "_engines", {}),
-        mock.patch("vllm_fasttok.core.engine.build", spy),
-        mock.patch("vllm_fasttok.core.decoder.build", spy),
+        mock.patch.object(engines, "_engines", {}),
+        mock.patch.dict(os.environ, FASTTOK_CACHE_DIR="off"),
+        mock.patch.object(loading, "start_engine", wraps=building.start_engine) as spy,
     ):
-        return loading.load_engine(backend), dict(call.args for call in spy.call_args_list)
+        engine = loading.load_engine(backend)
+    (compiled,) = spy.call_args.args
+    return engine, {"model": compiled.spec, "decoder": compiled.decoder.spec}
 
 
 def _options_block(options):
@@ -77,7 +80,7 @@ def _options_block(options):
     del fields["cache_salt"]
     fields["truncation"] = "FT_KEEP_ALL" if options.max_length is None else f"FT_{options.truncation.upper()}"
     fields["max_length"] = options.max_length or 0
-    return ffi.buffer(binding._convert(ffi.typeof("ft_options *"), fields, []))[:]
+    return ffi.buffer(building.convert(ffi.typeof("ft_options *"), fields, []))[:]
 
 
 def _case_blocks(backend, text, pair, options):

@@ -6,7 +6,7 @@ from tokenizers import Tokenizer, models
 from tests.native.differential import fuzz_files
 from tests.native.fixtures import compile_with_specs
 from tests.native.fuzzing import TARGETS, run_fuzzer
-from vllm_fasttok.core.binding import build
+from vllm_fasttok.core.building import build
 from vllm_fasttok.core.errors import Unsupported
 
 

@@ -5,14 +5,20 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from vllm_fasttok.cli.arguments import parse_arguments
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.corpus.errors import CorpusError
+from vllm_fasttok.cli.process import start_encode_quickly
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. Returns 0 on success, 1 when `check` finds a difference, and 2 for bad input."""
+    owns_process = arguments is None
+    if owns_process and sys.argv[1:2] == ["encode"]:
+        start_encode_quickly()
+    from vllm_fasttok.cli.arguments import parse_arguments  # only now, since these import numpy and pyarrow
+    from vllm_fasttok.corpus.errors import CorpusError
+
     options = parse_arguments(sys.argv[1:] if arguments is None else list(arguments))
+    options.owns_process = owns_process
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
     try:
         return import_module(f"{__name__}.{options.command}").run(options)

@@ -3,9 +3,9 @@
 import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from importlib.metadata import version
 from pathlib import Path
 
+from vllm_fasttok import __version__
 from vllm_fasttok.corpus.formats import READERS, WRITERS
 
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "0": "\0", "\\": "\\"}
@@ -14,7 +14,7 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "0": "\0", "\\": "\\"}
 def parse_arguments(arguments: list[str]) -> Namespace:
     """The options, with the subcommand's name in `command`."""
     parser = ArgumentParser(prog="vllm-fasttok", description="Fast, exact tokenization.")
-    parser.add_argument("--version", action="version", version=f"%(prog)s {version('vllm-fasttok')}")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def add_command(name: str, summary: str, file_count: str) -> ArgumentParser:

@@ -1,20 +1,19 @@
 """vllm-fasttok encode: turns the options into a job, runs it, and reports."""
 
-import hashlib
 import os
-import sys
 import time
 from argparse import Namespace
 from contextlib import closing
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from tqdm import tqdm
-
+from vllm_fasttok import __version__
 from vllm_fasttok.cli.encode_model import EncodeModel, load_for_chats, load_for_texts
 from vllm_fasttok.cli.errors import CommandError
+from vllm_fasttok.cli.process import keep_pandas_from_pyarrow
+from vllm_fasttok.cli.progress import progress_bar, say
+from vllm_fasttok.core.cache.keys import digest_of
 from vllm_fasttok.corpus.blocks import ReadOptions
 from vllm_fasttok.corpus.encoding import MASK_COLUMN, BlockEncoder
 from vllm_fasttok.corpus.formats import WRITER_OF_SUFFIX, WRITERS
@@ -23,7 +22,7 @@ from vllm_fasttok.corpus.job import Job
 from vllm_fasttok.corpus.outputs import SingleOutput, Totals
 from vllm_fasttok.corpus.reading import check_readable
 from vllm_fasttok.corpus.shards import ShardFolder, outside_of
-from vllm_fasttok.corpus.sources import URI, Source, find_sources
+from vllm_fasttok.corpus.sources import URI, find_sources
 
 
 class _Target(NamedTuple):
@@ -39,6 +38,8 @@ def run(options: Namespace) -> int:
     # All that can be refused without the model is refused first.
     target = _target_of(options)
     read_options = _read_options(options)
+    if options.owns_process and not (read_options.chats or read_options.keep):  # so no cell becomes an object
+        keep_pandas_from_pyarrow()
     other_columns = _other_columns(options, read_options, target)
     sources = find_sources(options.files)
     if target.is_folder:
@@ -60,21 +61,19 @@ def run(options: Namespace) -> int:
     started = time.perf_counter()
     with (
         closing(shards or SingleOutput(target.path, target.format, write_options)) as output,
-        _progress_bar(sources, options.quiet) as progress,
+        progress_bar(sum(source.size for source in sources), options.quiet) as advance,
     ):
-        job = Job(
-            read_options, encoder, output, progress.update, _report_skipped if options.skip_bad else None
-        )
+        job = Job(read_options, encoder, output, advance, _report_skipped if options.skip_bad else None)
         job.run(sources)
     seconds = time.perf_counter() - started
 
     earlier = _report_earlier_shards(shards, options.quiet) if shards else Totals()
     totals = job.totals + earlier
     if totals.skipped:
-        _say(f"skipped {_count(totals.skipped, 'bad record')}")
+        say(f"skipped {_count(totals.skipped, 'bad record')}")
     if not options.quiet:
         names = [target.path] if shards else WRITERS[target.format].paths_of(target.path)
-        _say(
+        say(
             f"{_count(totals.documents, 'document')}, {_count(totals.text_bytes, 'byte')}, "
             f"{_count(totals.tokens, 'token')} in {seconds:.1f} s "
             f"({job.totals.text_bytes / seconds / 1e6:,.1f} MB/s): {' and '.join(map(str, names))}"
@@ -124,28 +123,20 @@ def _dtype(options: Namespace, target: _Target, model: EncodeModel) -> str:
     writer = WRITERS[target.format]
     if options.dtype is None and not writer.dtype_follows_vocabulary:
         return writer.dtypes[0]
-    vocabulary = model.vocabulary()
-    return writer.choose_dtype(options.dtype, max(len(vocabulary), max(vocabulary.values(), default=0) + 1))
+    return writer.choose_dtype(options.dtype, model.id_count())
 
 
 def _recipe(options: Namespace, reading: ReadOptions, writing: WriteOptions, model: EncodeModel) -> str:
     """A digest of all that decides a shard's bytes, apart from its input."""
     settings = (
-        version("vllm-fasttok"),
+        __version__,
         reading,
         writing,
         model.eos_id,
         options.no_special_tokens,
         options.skip_bad,
     )
-    return hashlib.sha256(f"{settings!a} {model.description()}".encode()).hexdigest()
-
-
-def _progress_bar(sources: list[Source], quiet: bool) -> tqdm:
-    size = sum(source.size for source in sources)
-    return tqdm(
-        total=size or None, unit="B", unit_scale=True, leave=False, disable=quiet or not sys.stderr.isatty()
-    )
+    return digest_of(ascii(settings), model.description()).hex()
 
 
 def _report_earlier_shards(shards: ShardFolder, quiet: bool) -> Totals:
@@ -156,19 +147,15 @@ def _report_earlier_shards(shards: ShardFolder, quiet: bool) -> Totals:
         for bad_record in receipt.bad_records:
             _report_skipped(bad_record)
     if shards.kept and not quiet:
-        _say(f"kept {_count(len(shards.kept), 'shard')} of an earlier run")
+        say(f"kept {_count(len(shards.kept), 'shard')} of an earlier run")
     if shards.removed:
-        _say(f"removed {_count(shards.removed, 'shard')} of other inputs or another format")
+        say(f"removed {_count(shards.removed, 'shard')} of other inputs or another format")
     return totals
 
 
 def _report_skipped(bad_record: str) -> None:
-    _say(f"skipped {bad_record}")
+    say(f"skipped {bad_record}")
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _say(line: str) -> None:
-    tqdm.write(line, sys.stderr)  # above any progress bar

@@ -7,37 +7,37 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import tokenizers
 
 from vllm_fasttok import arrow
 from vllm_fasttok.cli import model
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.core.files import load_backend, load_pretrained, pipeline_of
+from vllm_fasttok.core.files import load_backend
+from vllm_fasttok.core.pretrained import open_pretrained
 from vllm_fasttok.core.tokenizer import Tokenizer
 from vllm_fasttok.corpus.errors import RowErrors, convert_all
 
 
 class EncodeModel(NamedTuple):
-    """`vocabulary` and `description` are functions, since they take time and not every job needs them."""
+    """`id_count` and `description` are functions, since they take time and not every job needs them."""
 
     encode_documents: Callable[[Any, RowErrors], list[pa.ListArray]]
     eos_id: int | None
-    vocabulary: Callable[[], dict[str, int]]
+    id_count: Callable[[], int]  # one more than the highest id
     description: Callable[[], str]  # of everything in the model that can change an id
 
 
 def load_for_texts(options: Namespace) -> EncodeModel:
-    """Texts go through the lean API, which can use the GPU, and reads a file without transformers."""
-    eos_token = options.eos_token
+    """Texts go through the lean API: it can use the GPU, and needs transformers only for a new model."""
+    needs_own_eos = options.eos and options.eos_token is None
+    if needs_own_eos and os.path.isfile(options.model):
+        raise CommandError("--eos: a tokenizer.json names no eos_token; give its folder, or --eos-token")
     with model.explaining(options.model):
-        if options.eos and eos_token is None:
-            stock, eos_token = _load_with_eos_token(options.model)
-        else:
-            stock = load_backend(options.model)
-        if options.split_special_tokens:
-            stock.encode_special_tokens = True
+        stock, own_eos = open_pretrained(options.model)
+        if needs_own_eos and own_eos is None:
+            raise CommandError("--eos: the tokenizer has no eos_token; name a token with --eos-token")
         tokenizer = Tokenizer(stock)
-    eos_id = None if eos_token is None else stock.token_to_id(eos_token)
+    eos_token = own_eos if needs_own_eos else options.eos_token
+    eos_id = None if eos_token is None else tokenizer.token_to_id(eos_token)
     if eos_token is not None and eos_id is None:
         raise CommandError(f"--eos-token: {eos_token!r} is not a token of this tokenizer")
     try:
@@ -45,17 +45,28 @@ def load_for_texts(options: Namespace) -> EncodeModel:
     except Exception as error:
         raise CommandError(f"--device {options.device}: {error}") from error
 
+    splits = options.split_special_tokens or stock.splits_special_tokens
+
     def encode(texts: pa.LargeStringArray) -> pa.ListArray:
         data, offsets = arrow.utf8_of(texts)
         return arrow.id_lists(
-            tokenizer.encode_utf8(data, offsets, not options.no_special_tokens, options.device)
+            tokenizer.encode_utf8(
+                data, offsets, not options.no_special_tokens, options.device, split_special_tokens=splits
+            )
         )
 
     def encode_documents(texts: pa.LargeStringArray, errors: RowErrors) -> list[pa.ListArray]:
         return [convert_all(encode, texts, arrow.IDS, errors)]
 
+    if engine := tokenizer.engine:
+        return EncodeModel(
+            encode_documents, eos_id, lambda: engine.id_count, lambda: f"{splits} {engine.digest.hex()}"
+        )
     return EncodeModel(
-        encode_documents, eos_id, stock.get_vocab, lambda: f"{stock.encode_special_tokens} {stock.to_str()}"
+        encode_documents,
+        eos_id,
+        lambda: _id_count(stock.vocabulary()),
+        lambda: f"{splits} {stock.serialize()}",
     )
 
 
@@ -97,14 +108,12 @@ def load_for_chats(options: Namespace) -> EncodeModel:
         except ValueError as error:
             raise CommandError(f"--eos-token: {error}") from error
     return EncodeModel(
-        encoder.encode, eos_id, tokenizer.get_vocab, partial(pretrained.description_of, tokenizer)
+        encoder.encode,
+        eos_id,
+        lambda: _id_count(tokenizer.get_vocab()),
+        partial(pretrained.description_of, tokenizer),
     )
 
 
-def _load_with_eos_token(name: str) -> tuple[tokenizers.Tokenizer, str]:
-    if os.path.isfile(name):
-        raise CommandError("--eos: a tokenizer.json names no eos_token; give its folder, or --eos-token")
-    tokenizer = load_pretrained(name)
-    if tokenizer.eos_token is None:
-        raise CommandError("--eos: the tokenizer has no eos_token; name a token with --eos-token")
-    return pipeline_of(tokenizer, name), tokenizer.eos_token
+def _id_count(vocabulary: dict[str, int]) -> int:
+    return max(len(vocabulary), max(vocabulary.values(), default=0) + 1)

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.binding import address, build, lib
-from vllm_fasttok.core.compile.decoders import compile_decoder, ends_by_last_tokens
-from vllm_fasttok.core.compile.strings import Spec, Strings, pack_bytes
+from vllm_fasttok.core.binding import address, lib
+from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.core.stream import DecodeStream, Endings
-
-_FALLBACK_BYTE = re.compile(r"<0x([+0-9a-fA-F][0-9a-fA-F])>")
 
 
 class Decoder:
@@ -25,36 +21,15 @@ class Decoder:
     decode: Callable[[Any, bool], str]
     """decode(ids, skip_special_tokens, /): the C method itself, so that a call costs no Python frame."""
 
-    def __init__(
-        self, tokens: Sequence[str | None], special_ids: Iterable[int], decoder_json: dict[str, Any] | None
-    ) -> None:
-        """tokens[id] is what stock looks up for the id, or None. special_ids are the ids that stock skips."""
-        steps = compile_decoder(decoder_json)
-        filled, flags = _fill_holes(tokens, "", special_ids)
-        strings = Strings.of(filled)
-        self._load(strings.utf8(), flags, steps)
-        if self.endings and any(step["action"] == "FT_DECODE_BYTE_FALLBACK" for step in steps):
-            for id_ in strings.with_affix("<0x", at_end=False).tolist():
-                if byte := _FALLBACK_BYTE.fullmatch(filled[id_]):
-                    self.endings.fallback_bytes[id_] = bytes([int(byte[1], 16)])
-
-    @classmethod
-    def from_bytes(cls, tokens: Sequence[bytes | None], special_ids: Iterable[int]) -> Self:
-        """A decoder that joins the tokens and reads them as UTF-8, with U+FFFD for errors."""
-        decoder = cls.__new__(cls)
-        filled, flags = _fill_holes(tokens, b"", special_ids)
-        decoder._load(pack_bytes(filled), flags, [])
-        return decoder
-
-    def _load(self, tokens: Spec, flags: NDArray[np.uint8], steps: list[Spec]) -> None:
-        tables = build(
-            "decoder", {"tokens": tokens, "flags": flags, "steps": steps, "step_count": len(steps)}
-        )
+    def __init__(self, tables: Any, flags: bytes, fallback_bytes: dict[int, int] | None) -> None:
+        """`tables` is an ft_decoder that frees itself. The rest is as in its CompiledDecoder."""
+        self.tables, self.flags, self.fallback_bytes = tables, flags, fallback_bytes
         self._native = _glue.Decoder(address(tables), tables)
         self.decode = self._native.decode
-        self.endings = (
-            Endings(partial(_is_dropped, flags.tobytes()), {}) if ends_by_last_tokens(steps) else None
-        )
+        self.endings = None
+        if fallback_bytes is not None:
+            as_bytes = {id_: bytes([byte]) for id_, byte in fallback_bytes.items()}
+            self.endings = Endings(partial(_is_dropped, flags), as_bytes)
 
     def decode_batch(self, rows: Sequence[Any], skip_special_tokens: bool) -> list[str]:
         """The text of each row of ids."""
@@ -75,20 +50,27 @@ class Decoder:
         return DecodeStream(self.decode, skip_special_tokens, self.endings)
 
 
+class TekkenDecoder(Decoder):
+    """Stock reads the bytes on either side of a skipped token apart. That shows only where it splits a
+    character, and the text with the token then has a U+FFFD."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.decode = self._decode
+
+    def _decode(self, ids: Any, skip_special_tokens: bool) -> str:
+        text = self._native.decode(ids, skip_special_tokens)
+        if skip_special_tokens and "\ufffd" in self._native.decode(ids, False):
+            raise Declined
+        return text
+
+    def decode_batch(self, rows: Sequence[Any], skip_special_tokens: bool) -> list[str]:
+        if skip_special_tokens:
+            return [self._decode(ids, skip_special_tokens) for ids in rows]
+        return super().decode_batch(rows, skip_special_tokens)
+
+
 def _is_dropped(flags: bytes, id_: int, skip_special_tokens: bool) -> bool:
     return id_ >= len(flags) or bool(
         flags[id_] & (lib.FT_ID_UNUSED | lib.FT_ID_SPECIAL * skip_special_tokens)
     )
-
-
-def _fill_holes(
-    tokens: Sequence[Any], empty: str | bytes, special_ids: Iterable[int]
-) -> tuple[list[Any], NDArray[np.uint8]]:
-    """The tokens with `empty` for each None, and the flags of each id."""
-    filled, flags = list(tokens), np.zeros(len(tokens), np.uint8)
-    flags[list(special_ids)] = lib.FT_ID_SPECIAL
-    hole = -1
-    for _ in range(filled.count(None)):
-        hole = filled.index(None, hole + 1)
-        filled[hole], flags[hole] = empty, lib.FT_ID_UNUSED
-    return filled, flags

@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.binding import address, edit_model, ffi
+from vllm_fasttok.core.binding import address, ffi
+from vllm_fasttok.core.building import build_decoder, edit_model
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.compile.cuts import Cuts
-from vllm_fasttok.core.compile.edits import Basis, Json, decoder_tokens
+from vllm_fasttok.core.compile.edits import Basis, Json
 from vllm_fasttok.core.compile.pipeline import flatten
 from vllm_fasttok.core.decoder import Decoder
 from vllm_fasttok.core.engine import Engine
@@ -27,12 +28,12 @@ class EditedEngine(Engine):
     ) -> None:
         assert root.basis
         self.root, self.basis, self.cuts = root, root.basis, cuts
-        self._encoder, self._added, self._summary = encoder, added, summary
+        self._encoder, self._added, self.summary = encoder, added, summary
         self.encode = encoder.encode
 
     @cached_property
     def decoder(self) -> Decoder:  # type: ignore[override]
-        return Decoder(*decoder_tokens(self.basis.tokens(), [*self._added]), self.basis.decoder)
+        return build_decoder(self.basis.compile_decoder(self._added))
 
     @cached_property
     def decode(self) -> Any:  # type: ignore[override]
@@ -82,4 +83,4 @@ def with_token(engine: Engine, token: AddedToken, added: Collection[AddedToken])
         encoder = engine._encoder.with_token(sought.encode(), token.id, token.flags, token.normalized)
     except ValueError:  # another token is sought as the same text, or the id is too large
         return None
-    return EditedEngine(root, encoder, cuts, added, engine._summary)
+    return EditedEngine(root, encoder, cuts, added, engine.summary)

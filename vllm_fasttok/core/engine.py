@@ -6,17 +6,19 @@ repeats a declined call on stock, to give stock's own answer or error.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
 from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
-from vllm_fasttok.core.binding import address, build, ffi, lib, simd
-from vllm_fasttok.core.compile.edits import Basis
-from vllm_fasttok.core.compile.strings import Spec
+from vllm_fasttok.core.binding import address, ffi, lib, simd
 from vllm_fasttok.core.decoder import Decoder
+
+if TYPE_CHECKING:
+    from vllm_fasttok.core.compile.edits import Basis
 
 
 class Options(NamedTuple):
@@ -56,22 +58,44 @@ _glue.bind_options(
 )
 
 
+class StockAnswers(NamedTuple):
+    """What stock said when the engine was compiled, so that these questions need not load it."""
+
+    vocab_size: int
+    added_ids: dict[str, int]
+
+
 class Engine:
     """One pipeline on the core. `decode`, `decode_batch` and `decode_utf8` are its Decoder's."""
 
     encode: Callable[..., list[int]]
     """encode(text, options, pair=None, /): the C method itself, so that a call costs no Python frame."""
 
-    def __init__(self, spec: Spec, decoder: Decoder, summary: str, basis: Basis | None = None) -> None:
-        self.basis = basis  # of an engine that can be edited
-        self.model = build("model", spec)
-        self._encoder = _glue.Encoder(address(self.model), self.model, spec["id_count"])
-        self._summary = summary
+    digest = b""  # of what it was compiled from, once it has passed its probe
+    answers: StockAnswers | None = None
+
+    def __init__(
+        self,
+        model: Any,
+        id_count: int,
+        decoder: Decoder,
+        summary: str,
+        get_basis: Callable[[], "Basis | None"],
+    ) -> None:
+        """`model` is an ft_model that frees itself, and all its ids are below `id_count`."""
+        self.model, self.id_count, self.summary = model, id_count, summary
+        self._get_basis = get_basis
+        self._encoder = _glue.Encoder(address(model), model, id_count)
         self.encode = self._encoder.encode
         self.decoder = decoder
         self.decode = decoder.decode
         self.decode_batch = decoder.decode_batch
         self.decode_utf8 = decoder.decode_utf8
+
+    @cached_property
+    def basis(self) -> "Basis | None":
+        """Of an engine that can be edited."""
+        return self._get_basis()
 
     def encode_batch(
         self,
@@ -112,7 +136,7 @@ class Engine:
 
     def describe(self) -> str:
         """The stages and the instruction set, on one line."""
-        return f"native on {simd()}: {self._summary}"
+        return f"native on {simd()}: {self.summary}"
 
 
 def _rows(

@@ -24,15 +24,21 @@ class BadFileError(ValueError):
     """Its message names the file and the cause."""
 
 
+def names_a_file(name_or_path: str | Path) -> bool:
+    return Path(name_or_path).suffix == ".json" or Path(name_or_path).is_file()
+
+
 def load_backend(name_or_path: str | Path, **kwargs: Any) -> tokenizers.Tokenizer:
     """The pipeline of a tokenizer.json, or of a hub name or folder as transformers configures it."""
-    if Path(name_or_path).suffix == ".json" or Path(name_or_path).is_file():
-        return read_file(name_or_path)
-    tokenizer = _explaining(
-        f"the tokenizer files of {name_or_path} cannot be loaded",
-        lambda: load_pretrained(name_or_path, **kwargs),
-    )
-    return pipeline_of(tokenizer, name_or_path)
+    if names_a_file(name_or_path):
+        return parse_file(read_bytes(name_or_path), str(name_or_path))
+    return pipeline_of(load_configured(name_or_path, **kwargs), name_or_path)
+
+
+def load_configured(name: str | Path, **kwargs: Any) -> Any:
+    """load_pretrained, with a BadFileError for every fault of the files."""
+    fault = f"the tokenizer files of {name} cannot be loaded"
+    return _explaining(fault, lambda: load_pretrained(name, **kwargs))
 
 
 def pipeline_of(tokenizer: Any, name: str | Path) -> tokenizers.Tokenizer:
@@ -44,15 +50,18 @@ def pipeline_of(tokenizer: Any, name: str | Path) -> tokenizers.Tokenizer:
     return strip_settings(tokenizer.backend_tokenizer)
 
 
-def read_file(path: str | Path) -> tokenizers.Tokenizer:
+def read_bytes(path: str | Path) -> bytes:
+    return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
+
+
+def parse_file(data: bytes, name: str) -> tokenizers.Tokenizer:
     """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
 
-    def read() -> tokenizers.Tokenizer:
-        data = Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
+    def parse() -> tokenizers.Tokenizer:
         _check_subword_prefix(data)
         return tokenizers.Tokenizer.from_buffer(data)
 
-    return strip_settings(_explaining(f"{path} is not a valid tokenizer file", read))
+    return strip_settings(_explaining(f"{name} is not a valid tokenizer file", parse))
 
 
 def load_pretrained(name: Any, *inputs: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ import tokenizers
 from vllm_fasttok.core.backends import decode_wrapper, has_own_decode, restore_backend
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Unsupported
-from vllm_fasttok.core.loading import load_engine, load_tiktoken_engine
+from vllm_fasttok.core.tekken import TekkenBackend
 
 
 class StockBackend:
@@ -37,6 +37,8 @@ class StockBackend:
         StockBackend.__init__(self, backend)
 
     def compile(self) -> Engine:
+        from vllm_fasttok.core.loading import load_engine  # here, since a cached engine needs no compiler
+
         return load_engine(self._backend)
 
     def encode(self, texts: Sequence[str], options: Options) -> list[list[int]]:
@@ -75,6 +77,12 @@ class StockBackend:
         text: str = self._backend.decode(ids, skip_special_tokens)
         return text
 
+    def vocabulary(self) -> dict[str, int]:
+        return dict(self._backend.get_vocab())
+
+    def serialize(self) -> str:
+        return str(self._backend.to_str())
+
 
 class StockTekken(StockBackend):
     """A TekkenBackend, which stands in for the tokenizers.Tokenizer."""
@@ -85,12 +93,17 @@ class StockTekken(StockBackend):
         return StockTekken, (self._backend,)
 
     def compile(self) -> Engine:
-        engine: Engine = self._backend.compile()
-        return engine
+        from vllm_fasttok.core.loading import load_tekken_engine
+
+        return load_tekken_engine(self._backend)
 
     @property
     def _twin(self) -> Any:
         return self._backend
+
+
+def adapter_of(backend: Any) -> StockBackend:
+    return StockTekken(backend) if isinstance(backend, TekkenBackend) else StockBackend(backend)  # type: ignore[arg-type]
 
 
 class StockTiktoken:
@@ -102,6 +115,8 @@ class StockTiktoken:
         self._encoding = encoding
 
     def compile(self) -> Engine:
+        from vllm_fasttok.core.loading import load_tiktoken_engine
+
         return load_tiktoken_engine(self._encoding)
 
     def encode(self, texts: Sequence[str], options: Options) -> list[list[int]]:

@@ -3,16 +3,12 @@
 The special tokens take the first ids, and tiktoken's ranks follow. No text gives a special token.
 """
 
-import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from vllm_fasttok.core.compile.ranks import compile_ranks
-from vllm_fasttok.core.decoder import Decoder
-from vllm_fasttok.core.engine import Engine
-from vllm_fasttok.core.errors import Declined
-from vllm_fasttok.core.loading import probed
+from vllm_fasttok.core.cache.keys import digest_of
 
 
 def tekkenizer_of(tokenizer: Any) -> Any:
@@ -31,16 +27,24 @@ class TekkenBackend:
     def __init__(self, tekkenizer: Any, adds_eos: bool = False) -> None:
         self._tekkenizer, self._adds_eos = tekkenizer, adds_eos
 
-    def compile(self) -> Engine:
-        """Raises Unsupported if the core lacks its pattern."""
-        tekkenizer = self._tekkenizer
-        first_id = tekkenizer.num_special_tokens
-        spec, tokens, _ = compile_ranks(tekkenizer._model, first_id, [self._template()])
-        tokens[:first_id] = (tekkenizer.id_to_piece(id_).encode() for id_ in range(first_id))
-        engine = Engine(spec, _Decoder.from_bytes(tokens, range(first_id)), "Tekken ranks")
-        return probed(engine, lambda text: self.encode(text).ids, self.decode)
+    @property
+    def adds_eos(self) -> bool:
+        return self._adds_eos
 
-    def _template(self) -> dict[str, Any]:
+    @property
+    def path(self) -> Path:
+        return Path(self._tekkenizer.file_path)
+
+    @property
+    def encoding(self) -> Any:
+        """The tiktoken.Encoding."""
+        return self._tekkenizer._model
+
+    def special_tokens(self) -> list[str]:
+        """By id."""
+        return [*map(self._tekkenizer.id_to_piece, range(self._tekkenizer.num_special_tokens))]
+
+    def template(self) -> dict[str, Any]:
         ids = {"bos": self._tekkenizer.bos_id, "eos": self._tekkenizer.eos_id}
         bos, eos = ({"SpecialToken": {"id": name, "type_id": 0}} for name in ids)
         single = [bos, {"Sequence": {"id": "A", "type_id": 0}}, *[eos] * self._adds_eos]
@@ -83,39 +87,16 @@ class TekkenBackend:
         return {token: id_ for id_, token in enumerate(self._tekkenizer.vocab())}
 
     def get_added_tokens_decoder(self) -> dict[int, Any]:
-        return {
-            id_: SimpleNamespace(content=self.id_to_token(id_))
-            for id_ in range(self._tekkenizer.num_special_tokens)
-        }
+        return {id_: SimpleNamespace(content=token) for id_, token in enumerate(self.special_tokens())}
 
     def to_str(self) -> str:
         """Equal for tokenizers that give equal ids. Nothing loads it."""
         tekkenizer, model = self._tekkenizer, self._tekkenizer._model
         state = (tekkenizer._all_special_tokens, model._pat_str, model._mergeable_ranks, self._adds_eos)
-        return f"Tekken {hashlib.sha256(ascii(state).encode()).hexdigest()}"
+        return f"Tekken {digest_of(ascii(state)).hex()}"
 
     def save(self, path: str, pretty: bool = True) -> None:
         """As a tokenizer.json, by transformers' conversion."""
         from transformers.integrations.mistral import convert_tekken_tokenizer
 
-        convert_tekken_tokenizer(str(self._tekkenizer.file_path)).backend_tokenizer.save(path, pretty)
-
-
-class _Decoder(Decoder):
-    """Stock reads the bytes on either side of a skipped token apart. That shows only where it splits a
-    character, and the text with the token then has a U+FFFD."""
-
-    def _load(self, *args: Any) -> None:
-        super()._load(*args)
-        self.decode = self._decode
-
-    def _decode(self, ids: Any, skip_special_tokens: bool) -> str:
-        text = self._native.decode(ids, skip_special_tokens)
-        if skip_special_tokens and "\ufffd" in self._native.decode(ids, False):
-            raise Declined
-        return text
-
-    def decode_batch(self, rows: Sequence[Any], skip_special_tokens: bool) -> list[str]:
-        if skip_special_tokens:
-            return [self._decode(ids, skip_special_tokens) for ids in rows]
-        return super().decode_batch(rows, skip_special_tokens)
+        convert_tekken_tokenizer(str(self.path)).backend_tokenizer.save(path, pretty)

@@ -18,10 +18,9 @@ from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
 from vllm_fasttok.core.culprits import check_ids, check_texts, read_utf8
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined, Unsupported
-from vllm_fasttok.core.files import load_backend, read_file
-from vllm_fasttok.core.stock import StockBackend, StockTekken, StockTiktoken
+from vllm_fasttok.core.pretrained import open_file, open_pretrained
+from vllm_fasttok.core.stock import StockBackend, StockTiktoken, adapter_of
 from vllm_fasttok.core.stream import DecodeStream
-from vllm_fasttok.core.tekken import TekkenBackend
 
 logger = logging.getLogger("vllm_fasttok")
 
@@ -42,9 +41,7 @@ class Tokenizer:
 
     def __init__(self, stock: tokenizers.Tokenizer | StockBackend | StockTiktoken) -> None:
         """Takes over a tokenizers.Tokenizer that has no padding or truncation."""
-        if isinstance(stock, TekkenBackend):
-            stock = StockTekken(stock)
-        self._stock = StockBackend(stock) if isinstance(stock, tokenizers.Tokenizer) else stock
+        self._stock = stock if isinstance(stock, StockBackend | StockTiktoken) else adapter_of(stock)
         self.engine: Engine | None = None
         self._with_template, self._without_template = (
             Options(flag, self._stock.splits_special_tokens) for flag in (True, False)
@@ -58,12 +55,12 @@ class Tokenizer:
     @classmethod
     def from_pretrained(cls, name: str | Path, **kwargs: Any) -> Tokenizer:
         """The pipeline that transformers' AutoTokenizer configures for a hub name or a folder."""
-        return cls(load_backend(name, **kwargs))
+        return cls(open_pretrained(name, **kwargs).stock)
 
     @classmethod
     def from_file(cls, path: str | Path) -> Tokenizer:
         """A tokenizer.json as tokenizers reads it, without its stored padding and truncation."""
-        return cls(read_file(path))
+        return cls(open_file(path))
 
     @classmethod
     def from_tiktoken(cls, encoding: Any) -> Tokenizer:

@@ -104,6 +104,14 @@ ft_status ft_added_copy(ft_added *added, const ft_added *old) {
     return added->bytes && added->offsets && added->ids && added->flags ? FT_OK : FT_NO_MEMORY;
 }
 
+void ft_added_save(const ft_added *added, ft_image *image) {
+    if (!added->count) return;
+    ft_image_table(image, &added->bytes, added->offsets[added->count]);
+    ft_image_table(image, &added->offsets, (added->count + 1) * sizeof *added->offsets);
+    ft_image_table(image, &added->ids, added->count * sizeof *added->ids);
+    ft_image_table(image, &added->flags, added->count);
+}
+
 void ft_added_clear(ft_added *added) {
     free(added->bytes);
     free(added->offsets);

@@ -2,6 +2,7 @@
 // consumed.
 #pragma once
 
+#include "base/image.h"
 #include "base/view.h"
 #include "fasttok/pipeline.h"
 #include "simd/byte_set.h"
@@ -32,6 +33,7 @@ ft_status ft_added_init(ft_added *added, const ft_added_spec *spec, uint32_t id_
 ft_status ft_added_copy(ft_added *added, const ft_added *old);
 // A copy of `old` with one more token.
 ft_status ft_added_insert(ft_added *added, const ft_added *old, const ft_added_token *token);
+void ft_added_save(const ft_added *added, ft_image *image);
 void ft_added_clear(ft_added *added);
 
 // Moves to the next token. Tokens with any of the flags in `ignored` stay text.

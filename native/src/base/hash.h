@@ -5,6 +5,8 @@
 
 extern uint64_t ft_hash_key[4];
 
+void ft_draw_hash_key(uint64_t key[4]);
+
 #define FT_LOW_BYTES(n) ((1ull << 8 * (n)) - 1)
 
 // ft_first_bytes[n] keeps the first n of 16 bytes.

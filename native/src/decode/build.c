@@ -1,4 +1,5 @@
 // Checks a decoder's spec, and fills the tables that decode/decoder.h describes.
+#include "base/image.h"
 #include "decode/decoder.h"
 
 static bool step_valid(const ft_decode_step *step) {
@@ -133,8 +134,37 @@ ft_status ft_decoder_new(const ft_decoder_spec *spec, ft_decoder **result) {
     return status;
 }
 
+static void save_list(const ft_token_list *list, ft_image *image) {
+    ft_image_table(image, &list->bytes.data, list->size);
+    ft_image_table(image, &list->offsets.data, (list->count + 1) * sizeof(size_t));
+}
+
+ft_status ft_decoder_save(const ft_decoder *decoder, ft_buffer *output, size_t *size) {
+    ft_image image = ft_image_begin(output, decoder, sizeof *decoder);
+    ft_image_table(&image, &decoder->slots, (decoder->count + 1) * sizeof *decoder->slots);
+    save_list(&decoder->long_bytes, &image);
+    save_list(&decoder->edge_tokens, &image);
+    save_list(&decoder->tokens, &image);
+    ft_image_record(&image, &decoder->steps, decoder->step_count * sizeof *decoder->steps);
+    for (const ft_decode_step *step = decoder->steps; step < decoder->steps + decoder->step_count; step++) {
+        ft_image_table(&image, &step->pattern, step->pattern_size);
+        ft_image_table(&image, &step->content, step->content_size);
+    }
+    return ft_image_end(&image, size);
+}
+
+ft_status ft_decoder_load(const void *image, size_t size, ft_decoder **decoder) {
+    FT_TRY(ft_image_read(image, size, sizeof **decoder, (void **)decoder));
+    (*decoder)->is_loaded = true;
+    return FT_OK;
+}
+
 void ft_decoder_free(ft_decoder *decoder) {
     if (!decoder) return;
+    if (decoder->is_loaded) {
+        ft_table_free(decoder);
+        return;
+    }
     for (size_t i = 0; i < decoder->step_count; i++) {
         free((void *)decoder->steps[i].pattern);
         free((void *)decoder->steps[i].content);

@@ -27,5 +27,6 @@ struct ft_decoder {
     ft_token_list tokens;      // by id, before any step; kept only if a call may need all the steps
     ft_decode_step *steps;     // the last is a fuse
     size_t step_count;
+    bool is_loaded;    // from an image, which holds its tables
     size_t tail_start; // the tail is steps[tail_start .. step_count - 1)
 };

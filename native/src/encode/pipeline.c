@@ -74,6 +74,7 @@ static ft_status build(ft_model *model, const ft_model_spec *spec) {
     const ft_bpe_spec *bpe = spec->bpe;
     model->drops_bytes = bpe && bpe->byte_level && !bpe->has_unk && !bpe->byte_fallback && !bpe->suffix_size;
     model->verbatim_id = spec->unigram && !spec->bpe ? (uint32_t)spec->unigram->unknown_id : FT_NO_ID;
+    model->width_count = spec->id_count;
     model->widths = ft_copy(spec->widths, spec->id_count * sizeof *spec->widths);
     model->margins = spec->margins ? ft_copy(spec->margins, spec->id_count * sizeof *spec->margins) : NULL;
     if (!model->widths || (spec->margins && !model->margins)) return FT_NO_MEMORY;
@@ -132,8 +133,55 @@ ft_status ft_model_add_token(const ft_model *base, const ft_added_token *token, 
     return hand_over(model, model ? add_token(model, base, token) : FT_NO_MEMORY, result);
 }
 
+static void save_template(const ft_template *template, ft_image *image) {
+    ft_image_table(image, &template->items, template->count * sizeof *template->items);
+    ft_image_strings(image, &template->texts);
+}
+
+static void save_splitter(const ft_splitter *splitter, ft_image *image) {
+    ft_image_record(image, &splitter->stages, splitter->count * sizeof *splitter->stages);
+    for (const ft_split_spec *stage = splitter->stages; stage < splitter->stages + splitter->count; stage++) {
+        size_t table_size = stage->bytewise ? 256 : FT_CODE_POINTS;
+        ft_image_table(image, &stage->planes, table_size);
+        ft_image_table(image, &stage->choices.kinds, table_size);
+        ft_image_table(image, &stage->choices.items, stage->choices.count * sizeof *stage->choices.items);
+        ft_image_strings(image, &stage->choices.literals);
+    }
+}
+
+ft_status ft_model_save(const ft_model *model, ft_buffer *output, size_t *size) {
+    assert(model->owns == FT_OWNS_ALL || model->owns == FT_OWNS_RECORDS);
+    ft_image image = ft_image_begin(output, model, sizeof *model);
+    if (model->words.bpe) ft_bpe_save(&model->words.bpe, &image);
+    if (model->words.unigram) ft_unigram_save(&model->words.unigram, &image);
+    if (model->words.wordpiece) ft_wordpiece_save(&model->words.wordpiece, &image);
+    save_splitter(&model->splitter, &image);
+    ft_normalizer_save(&model->normalizer, &image);
+    ft_added_save(&model->raw_added, &image);
+    ft_added_save(&model->normalized_added, &image);
+    save_template(&model->single, &image);
+    save_template(&model->pair, &image);
+    ft_image_table(&image, &model->traits, FT_CODE_POINTS);
+    ft_image_strings(&image, &model->token_texts);
+    ft_image_table(&image, &model->widths, model->width_count * sizeof *model->widths);
+    ft_image_table(&image, &model->margins, model->width_count * sizeof *model->margins);
+    return ft_image_end(&image, size);
+}
+
+ft_status ft_model_load(const void *image, size_t size, ft_model **model) {
+    FT_TRY(ft_image_read(image, size, sizeof **model, (void **)model));
+    (*model)->serial = ++models_made;
+    (*model)->owns = FT_OWNS_RECORDS;
+    return FT_OK;
+}
+
 void ft_model_free(ft_model *model) {
     if (!model) return;
+    if (model->owns == FT_OWNS_RECORDS) {
+        ft_drop_caches(model->serial);
+        ft_table_free(model);
+        return;
+    }
     ft_added_clear(&model->raw_added);
     ft_added_clear(&model->normalized_added);
     if (model->owns >= FT_OWNS_EDITS) {

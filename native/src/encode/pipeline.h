@@ -7,8 +7,9 @@
 #include "normalize/normalizer.h"
 #include "split/split.h"
 
-// What a model frees. Each includes those before it, and the rest is borrowed.
-typedef enum { FT_OWNS_ADDED, FT_OWNS_EDITS, FT_OWNS_ALL } ft_ownership;
+// What a model frees, while the rest is borrowed. Each of the first three includes those before it. A model
+// that was loaded from an image owns one block, with the image's records.
+typedef enum { FT_OWNS_ADDED, FT_OWNS_EDITS, FT_OWNS_ALL, FT_OWNS_RECORDS } ft_ownership;
 
 struct ft_model {
     // Never used twice in a process, unlike an address. Edited models keep it: the caches hold the ids of
@@ -24,6 +25,7 @@ struct ft_model {
     ft_template single, pair;
     ft_strings token_texts;
     bool types_every_slice, lacks_post_processor, exchanged_in_normalizer, exchanged_in_words;
+    uint32_t width_count; // and of margins
     uint32_t *widths;
     ft_span *margins;
     uint32_t verbatim_id; // Unigram's unk, whose string and margins are those of the text that it stands for

@@ -201,6 +201,12 @@ ft_status ft_trie_build(ft_trie *trie, const ft_strings *tokens, const uint8_t *
     return status;
 }
 
+void ft_trie_save(const ft_trie *trie, ft_image *image) {
+    ft_image_table(image, &trie->nodes, trie->slot_count * sizeof *trie->nodes);
+    ft_image_table(image, &trie->ids, trie->slot_count * sizeof *trie->ids);
+    ft_image_table(image, &trie->labels, (trie->code_limit + 1) * sizeof *trie->labels);
+}
+
 void ft_trie_free(ft_trie *trie) {
     ft_table_free(trie->nodes);
     free(trie->labels);

@@ -5,6 +5,7 @@
 // root is slot 0 with base 0, and owns every slot below `label_count`.
 #pragma once
 
+#include "base/image.h"
 #include "base/utf8.h"
 
 enum {
@@ -44,6 +45,7 @@ typedef struct {
 // Enters the tokens that are not empty. Unless `prefix` is NULL, those that start with it are also entered
 // without it, below FT_LABEL_CONTINUATION. Free the trie after a failure too.
 ft_status ft_trie_build(ft_trie *trie, const ft_strings *tokens, const uint8_t *prefix, size_t prefix_size);
+void ft_trie_save(const ft_trie *trie, ft_image *image);
 void ft_trie_free(ft_trie *trie);
 
 // Writes the labels of the text's characters and FT_LABEL_END, and returns the number of characters.

@@ -104,6 +104,12 @@ ft_status ft_unigram_new(const ft_unigram_spec *spec, ft_unigram **result) {
     return status;
 }
 
+void ft_unigram_save(ft_unigram *const *field, ft_image *image) {
+    const ft_unigram *model = *field;
+    ft_image_record(image, field, sizeof *model);
+    ft_trie_save(&model->trie, image);
+}
+
 void ft_unigram_free(ft_unigram *model) {
     if (model) ft_trie_free(&model->trie);
     free(model);

@@ -20,7 +20,7 @@ struct ft_wordpiece {
     ft_buffer lists; // of uint32_t: a count, and then that many ids
     size_t listed;
     uint32_t *sizes; // by id, in bytes
-    uint32_t prefix_size, max_characters, unknown_id;
+    uint32_t token_count, prefix_size, max_characters, unknown_id;
 };
 
 typedef struct {
@@ -95,6 +95,7 @@ static ft_status build(ft_wordpiece *model, const ft_wordpiece_spec *spec) {
     if (!model->sizes) return FT_NO_MEMORY;
     for (size_t id = 0; id < tokens->count; id++)
         model->sizes[id] = tokens->offsets[id + 1] - tokens->offsets[id];
+    model->token_count = tokens->count;
     model->prefix_size = spec->prefix_size;
     model->max_characters = spec->max_characters;
     model->unknown_id = spec->unknown_id < 0 ? FT_NO_ID : (uint32_t)spec->unknown_id;
@@ -109,6 +110,14 @@ ft_status ft_wordpiece_new(const ft_wordpiece_spec *spec, ft_wordpiece **result)
     else
         ft_wordpiece_free(model);
     return status;
+}
+
+void ft_wordpiece_save(ft_wordpiece *const *field, ft_image *image) {
+    const ft_wordpiece *model = *field;
+    ft_image_record(image, field, sizeof *model);
+    ft_trie_save(&model->trie, image);
+    ft_image_table(image, &model->lists.data, model->listed * sizeof(uint32_t));
+    ft_image_table(image, &model->sizes, model->token_count * sizeof *model->sizes);
 }
 
 void ft_wordpiece_free(ft_wordpiece *model) {

@@ -22,6 +22,12 @@ ft_status ft_normalizer_new(const ft_normalizer_spec *spec, ft_normalizer **norm
     return FT_OK;
 }
 
+void ft_normalizer_save(ft_normalizer *const *field, ft_image *image) {
+    const ft_normalizer *normalizer = *field;
+    ft_image_record(image, field, sizeof *normalizer + normalizer->step_count * sizeof(ft_step));
+    for (size_t i = 0; i < normalizer->step_count; i++) ft_step_save(&normalizer->steps[i], image);
+}
+
 void ft_normalizer_free(ft_normalizer *normalizer) {
     if (!normalizer) return;
     for (size_t i = 0; i < normalizer->step_count; i++) ft_step_free(&normalizer->steps[i]);

@@ -1,6 +1,7 @@
 // The chain of normalizers.
 #pragma once
 
+#include "base/image.h"
 #include "base/view.h"
 #include "fasttok/normalizer.h"
 
@@ -12,6 +13,7 @@ typedef struct {
 
 // Copies what it needs from the spec.
 ft_status ft_normalizer_new(const ft_normalizer_spec *spec, ft_normalizer **normalizer);
+void ft_normalizer_save(ft_normalizer *const *field, ft_image *image);
 void ft_normalizer_free(ft_normalizer *normalizer);
 
 // Whether a segment's first characters can move all of its later origins; graphemes.c says how.

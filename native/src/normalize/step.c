@@ -49,6 +49,10 @@ static void add_to_filter(ft_char_filter *filter, uint32_t code, uint64_t flagge
     }
 }
 
+static size_t entries_size(const ft_entries *entries) {
+    return sizeof *entries + (entries->block_of[BLOCKS - 1] + 1u) * BLOCK_BYTES;
+}
+
 // Neighbouring blocks that are equal are stored once.
 static ft_status build_entries(const ft_step_spec *spec, ft_step *step) {
     const uint32_t (*blocks)[64] = (const uint32_t (*)[64])spec->entries;
@@ -57,7 +61,7 @@ static ft_status build_entries(const ft_step_spec *spec, ft_step *step) {
     if (!entries) return FT_NO_MEMORY;
     for (size_t i = 1; i < BLOCKS; i++)
         entries->block_of[i] = entries->block_of[i - 1] + !!memcmp(blocks[i - 1], blocks[i], BLOCK_BYTES);
-    entries = realloc(entries, sizeof *entries + (entries->block_of[BLOCKS - 1] + 1u) * BLOCK_BYTES);
+    entries = realloc(entries, entries_size(entries));
     if (!entries) return FT_NO_MEMORY;
     step->entries = entries;
 
@@ -116,6 +120,7 @@ static void pair_heads(ft_step *step) {
 ft_status ft_step_build(const ft_step_spec *spec, ft_step *step) {
     if (!spec_valid(spec)) return FT_BAD_TABLE;
     step->kind = spec->kind;
+    step->string_count = spec->strings.count;
     step->key_count = spec->key_count;
     step->alternative_count = spec->alternative_count;
     step->stands_for = spec->stands_for;
@@ -132,6 +137,14 @@ ft_status ft_step_build(const ft_step_spec *spec, ft_step *step) {
     if (spec->entries) FT_TRY(build_entries(spec, step));
     if (spec->kind == FT_STEP_REPLACE) pair_heads(step);
     return FT_OK;
+}
+
+void ft_step_save(const ft_step *step, ft_image *image) {
+    if (step->entries) ft_image_table(image, &step->entries, entries_size(step->entries));
+    ft_image_table(image, &step->string_bytes, step->string_offsets[step->string_count]);
+    ft_image_table(image, &step->string_offsets, (step->string_count + 1) * sizeof *step->string_offsets);
+    ft_image_table(image, &step->keys, step->key_count * sizeof *step->keys);
+    ft_image_table(image, &step->values, step->key_count * sizeof *step->values);
 }
 
 void ft_step_free(ft_step *step) {

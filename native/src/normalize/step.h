@@ -17,7 +17,7 @@ typedef struct {
     uint32_t *string_offsets;
     uint64_t *keys;
     uint32_t *values;
-    size_t key_count, alternative_count, stands_for;
+    size_t string_count, key_count, alternative_count, stands_for;
     ft_alternative alternatives[FT_MAX_ALTERNATIVES];
     bool left, right, empty_origin;
     ft_char_filter filter;
@@ -30,6 +30,7 @@ typedef struct {
 
 // `step` starts as zeros, and must be freed even after a failure.
 ft_status ft_step_build(const ft_step_spec *spec, ft_step *step);
+void ft_step_save(const ft_step *step, ft_image *image);
 void ft_step_free(ft_step *step);
 
 // The value of a sequence, or 0. `third` is 0 for a pair.

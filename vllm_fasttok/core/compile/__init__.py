@@ -1,9 +1,10 @@
 """Turns a stock tokenizer into the tables of the C core, or raises Unsupported.
 
 The output is a *spec*: a dict with the field names of a struct in native/include/fasttok/, whose values are
-numbers, arrays, enum members by name, and other specs. core/binding.py copies it into the struct.
+numbers, arrays, enum members by name, and other specs. core/building.py copies it into the struct.
 
     pipeline.py, ranks.py   the two entry points: a tokenizers pipeline, and a tiktoken Encoding
+    listed.py               the vocabulary and the merges, from the JSON
     added.py                added tokens
     normalizers/            normalizers, as *steps* of the core
     split/                  pre-tokenizers, as *stages* of the core

@@ -1,16 +1,20 @@
 """Compiles what an edit may replace without new tables for the model: added tokens and the template."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress, pairwise
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from typing import Any
 
+import numpy as np
+
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
 from vllm_fasttok.core.compile.cuts import Cuts
+from vllm_fasttok.core.compile.decoders import CompiledDecoder, compile_decoder
 from vllm_fasttok.core.compile.models.vocabulary import check_id_count
 from vllm_fasttok.core.compile.post_processors import compile_templates, trimming_of
 from vllm_fasttok.core.compile.spaces import Spacing, strips_normalized
-from vllm_fasttok.core.compile.strings import Spec
+from vllm_fasttok.core.compile.strings import Spec, find_among, offsets_of, strings_spec
 
 Json = dict[str, Any]
 
@@ -60,20 +64,70 @@ class Basis:
             + f"; decoder {self.last_stages}"
         )
 
-    def tokens(self) -> list[str | None]:
-        """The model's vocabulary, by id."""
-        data, offsets = self.token_texts["bytes"], self.token_texts["offsets"].tolist()
-        tokens: list[str | None] = [data[start:end].decode() for start, end in pairwise(offsets)]
-        for hole in self.holes:
-            tokens[hole] = None
-        return tokens
+    def compile_decoder(self, added: Collection[AddedToken]) -> CompiledDecoder:
+        """Stock decodes an id by its added token if it has one, and skips all that read as a special one."""
+        tokens = _overlay(self.token_texts, {token.id: token.pattern.encode() for token in added})
+        is_unused = np.arange(tokens["count"]) >= self.token_texts["count"]
+        is_unused[self.holes] = True
+        is_unused[[token.id for token in added]] = False
+        flags = np.zeros(tokens["count"], np.uint8)
+        flags[[*find_among(tokens, [token.content.encode() for token in added if token.special])]] = (
+            lib.FT_ID_SPECIAL
+        )
+        flags[is_unused] = lib.FT_ID_UNUSED
+        return compile_decoder(tokens, flags, self.decoder)
+
+    def pack(self) -> dict[str, bytes]:
+        """As sections of an entry of the cache."""
+        cuts = self.cuts
+        plain = vars(self) | {
+            "cuts": [cuts.start_matters, {mark: sorted(images) for mark, images in cuts.images.items()}],
+            "spacing": astuple(self.spacing),
+            "token_texts": None,
+        }
+        return {
+            "basis": json.dumps(plain).encode(),
+            "cut sets": b"".join(
+                np.packbits(each).tobytes() for each in (cuts.letters, cuts.followers, cuts.before)
+            ),
+            "token bytes": self.token_texts["bytes"],
+            "token offsets": self.token_texts["offsets"].tobytes(),
+        }
+
+    @classmethod
+    def unpack(cls, sections: Mapping[str, memoryview]) -> "Basis":
+        plain = json.loads(bytes(sections["basis"]))
+        start_matters, images = plain["cuts"]
+        letters, followers, before = (
+            np.unpackbits(np.frombuffer(sections["cut sets"], np.uint8)).view(bool).reshape(3, -1)
+        )
+        images = {mark: set(each) for mark, each in images.items()}
+        offsets = np.frombuffer(sections["token offsets"], np.uint32)
+        rich = {
+            "cuts": Cuts(letters, followers, start_matters, before, images),
+            "spacing": Spacing(*plain["spacing"]),
+            "token_texts": strings_spec(bytes(sections["token bytes"]), offsets),
+        }
+        return cls(**plain | rich)
 
 
-def decoder_tokens(tokens: list[Any], added: Sequence[AddedToken]) -> tuple[list[str | None], list[int]]:
-    """What decoding gives for each id, and the ids that it skips as special."""
-    id_count = max(len(tokens), *(token.id + 1 for token in added), 0)
-    looked_up = tokens + [None] * (id_count - len(tokens))
-    for token in added:
-        looked_up[token.id] = token.pattern
-    special = {token.content for token in added if token.special}
-    return looked_up, list(compress(range(id_count), map(special.__contains__, looked_up)))
+@dataclass(frozen=True)
+class Compiled:
+    """All that an engine is built from."""
+
+    spec: Spec
+    decoder: CompiledDecoder
+    summary: str
+    basis: Basis | None = None
+
+
+def _overlay(strings: Spec, replacements: dict[int, bytes]) -> Spec:
+    """An ft_strings with some strings replaced, and as many more as that takes."""
+    data, count = strings["bytes"], max(strings["count"], max(replacements, default=-1) + 1)
+    offsets = np.pad(strings["offsets"], (0, count - strings["count"]), "edge")
+    lengths, position = np.diff(offsets), 0
+    parts: list[bytes] = []
+    for index, string in sorted(replacements.items()):
+        parts += (data[position : offsets[index]], string)
+        position, lengths[index] = offsets[index + 1], len(string)
+    return strings_spec(b"".join([*parts, data[position:]]), offsets_of(lengths))

@@ -1,12 +1,11 @@
 """A whole tokenizers pipeline to an ft_model_spec and the decoder's tables."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.compile.cuts import prove_cuts
-from vllm_fasttok.core.compile.edits import Basis, decoder_tokens
-from vllm_fasttok.core.compile.models import compile_model, model_tokens
+from vllm_fasttok.core.compile.edits import Basis, Compiled
+from vllm_fasttok.core.compile.models import compile_model
 from vllm_fasttok.core.compile.models.seams import seam_stages
 from vllm_fasttok.core.compile.models.wordpiece import as_wordpiece
 from vllm_fasttok.core.compile.normalizers import compile_normalizers, read_normalizers
@@ -20,15 +19,6 @@ from vllm_fasttok.core.errors import Unsupported
 Json = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Compiled:
-    spec: Spec
-    tokens: list[str | None]  # by id, as decoding looks them up
-    special_ids: list[int]
-    summary: str
-    basis: Basis
-
-
 def flatten(step: Json | None) -> list[Json]:
     """The steps of a component, with Sequences opened."""
     if step is None:
@@ -40,7 +30,7 @@ def flatten(step: Json | None) -> list[Json]:
 
 
 def compile_pipeline(config: Json, added: list[AddedToken]) -> Compiled:
-    """`config` is the backend's own JSON."""
+    """`config` is the backend's own JSON, with the lists as listed.py gives them."""
     model = as_wordpiece(config["model"]) if config["model"]["type"] == "WordLevel" else config["model"]
     normalizers, pre_tokenizers, processors, decoders = (
         flatten(config[name]) for name in ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -48,11 +38,11 @@ def compile_pipeline(config: Json, added: list[AddedToken]) -> Compiled:
     stages, byte_level = compile_pre_tokenizers(pre_tokenizers)
     if model["type"] not in (("BPE",) if byte_level else ("BPE", "Unigram", "WordPiece")):
         raise Unsupported(f"the model {config['model']['type']}{' after ByteLevel' if byte_level else ''}")
-    tokens = model_tokens(model)
-    strings = Strings.of([token or "" for token in tokens] if None in tokens else tokens)
+    vocab = model["vocab"]
+    strings = vocab.tokens
 
     spacing = keep_spaces(
-        normalizers, stages, tokens, added, allowed=not byte_level and not trims_offsets(processors)
+        normalizers, stages, vocab, added, allowed=not byte_level and not trims_offsets(processors)
     )
     if model["type"] == "BPE" and not byte_level:
         stages += seam_stages(model, strings, spacing.symbol)
@@ -61,8 +51,8 @@ def compile_pipeline(config: Json, added: list[AddedToken]) -> Compiled:
         cuts=prove_cuts(added, read_normalizers(normalizers), stages),
         spacing=spacing,
         trimming=trimming_of(processors),
-        token_texts=strings.utf8(),
-        holes=[id_ for id_, token in enumerate(tokens) if token is None] if None in tokens else [],
+        token_texts=vocab.texts,
+        holes=vocab.holes,
         decoder=config["decoder"],
         first_stages=_names([*normalizers, *pre_tokenizers, config["model"]]),
         last_stages=_names(decoders),
@@ -82,11 +72,11 @@ def compile_pipeline(config: Json, added: list[AddedToken]) -> Compiled:
         raise Unsupported("ByteLevel after a Replace with an empty match")
 
     def encode(strings: Strings) -> Spec:
-        return strings.byte_level() if byte_level else spacing.strings(strings).utf8()
+        return strings.byte_level() if byte_level else spacing.spell(strings)
 
     spec |= compile_trimming(processors, strings, spec["id_count"])
     spec |= compile_model(model, strings, encode, byte_level, spec["id_count"])
-    return Compiled(spec, *decoder_tokens(tokens, added), basis.summary(processors), basis)
+    return Compiled(spec, basis.compile_decoder(added), basis.summary(processors), basis)
 
 
 def _names(steps: list[Json]) -> str:

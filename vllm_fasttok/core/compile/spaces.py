@@ -6,6 +6,7 @@ vocabulary alike. The step then turns the rare "▁" into a space instead. Renam
 result.
 """
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.compile.split.stage import Stage
-from vllm_fasttok.core.compile.strings import Strings
+from vllm_fasttok.core.compile.strings import Spec, Strings
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Spacing:
         later = (stage for stage in stages[self.first_stage :] if not _never_matches(stage))
         return stages[: self.first_stage] + [replace(stage, exchange=self.exchange) for stage in later]
 
-    def strings(self, strings: Strings) -> Strings:
-        return strings if self.first_stage is None else strings.swap(" ", self.symbol)
+    def spell(self, strings: Strings) -> Spec:
+        return strings.utf8() if self.first_stage is None else strings.utf8(f" {self.symbol}")
 
 
 def _never_matches(stage: Stage) -> bool:
@@ -65,7 +66,7 @@ def strips_normalized(token: AddedToken) -> bool:
 def keep_spaces(
     normalizers: list[dict[str, Any]],
     stages: list[Stage],
-    tokens: list[Any],
+    tokens: Container[str],
     added: list[AddedToken],
     *,
     allowed: bool,

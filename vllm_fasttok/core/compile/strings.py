@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from vllm_fasttok.core.binding import ffi, lib
 
 Spec = dict[str, Any]
 """A C struct, by the names of its fields."""
@@ -23,20 +25,44 @@ def _byte_alphabet() -> NDArray[np.uint32]:
 BYTE_ALPHABET = _byte_alphabet()
 """The character that stands for each byte in a byte-level vocabulary."""
 
+_BYTE_OF_CHARACTER = np.full(BYTE_ALPHABET.max() + 1, -1, np.int16)
+_BYTE_OF_CHARACTER[BYTE_ALPHABET] = np.arange(256)
 
-def _offsets(lengths: NDArray[Any]) -> NDArray[np.uint32]:
+
+def offsets_of(lengths: NDArray[Any]) -> NDArray[np.uint32]:
     offsets = np.zeros(len(lengths) + 1, np.uint32)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
-def _spec(data: bytes, offsets: NDArray[np.uint32]) -> Spec:
+def strings_spec(data: bytes, offsets: NDArray[np.uint32]) -> Spec:
+    """An ft_strings."""
     return {"bytes": data, "size": len(data), "offsets": offsets, "count": len(offsets) - 1}
 
 
 def pack_bytes(strings: Sequence[bytes]) -> Spec:
     """An ft_strings."""
-    return _spec(b"".join(strings), _offsets(np.fromiter(map(len, strings), np.uint32, len(strings))))
+    return strings_spec(
+        b"".join(strings), offsets_of(np.fromiter(map(len, strings), np.uint32, len(strings)))
+    )
+
+
+def find_among(strings: Spec, wanted: Collection[bytes]) -> dict[int, bytes]:
+    """Those of an ft_strings that are wanted, by index. Only a few must be compared in Python."""
+    data, offsets, sought = strings["bytes"], strings["offsets"], set(wanted)
+    units, starts, ends = np.frombuffer(data, np.uint8), offsets[:-1], offsets[1:]
+    found = np.flatnonzero(_is_one_of(ends - starts, {len(each) for each in sought}))
+    if b"" not in sought:
+        found = found[_is_one_of(units[starts[found]], {each[0] for each in sought})]
+        found = found[_is_one_of(units[ends[found] - 1], {each[-1] for each in sought})]
+    spans = zip(found.tolist(), starts[found].tolist(), ends[found].tolist(), strict=True)
+    return {index: string for index, start, end in spans if (string := data[start:end]) in sought}
+
+
+def _is_one_of(numbers: NDArray[Any], members: set[int]) -> NDArray[np.bool_]:
+    table = np.zeros(max(members, default=0) + 2, bool)
+    table[[*members]] = True
+    return table.take(numbers, mode="clip")
 
 
 @dataclass(frozen=True)
@@ -49,7 +75,7 @@ class Strings:
     @classmethod
     def of(cls, strings: Sequence[str]) -> Strings:
         codes = np.frombuffer("".join(strings).encode("utf-32-le"), np.uint32)
-        return cls(codes, _offsets(np.fromiter(map(len, strings), np.uint32, len(strings))))
+        return cls(codes, offsets_of(np.fromiter(map(len, strings), np.uint32, len(strings))))
 
     def with_affix(self, affix: str, *, at_end: bool) -> NDArray[np.intp]:
         """The indices of the strings that start or end with the affix."""
@@ -65,31 +91,31 @@ class Strings:
             self.codes[self.offsets[i] : self.offsets[i + 1]].tobytes().decode("utf-32-le") for i in found
         ]
 
-    def swap(self, first: str, second: str) -> Strings:
-        """The strings with two characters exchanged."""
-        codes = self.codes.copy()
-        codes[self.codes == ord(first)] = ord(second)
-        codes[self.codes == ord(second)] = ord(first)
-        return Strings(codes, self.offsets)
+    def pick(self, indices: NDArray[np.intp]) -> Strings:
+        """The strings at these indices, with an empty one for -1."""
+        lengths = np.append(np.diff(self.offsets), np.uint32(0))[indices]
+        offsets = offsets_of(lengths)
+        moves = self.offsets[indices].astype(np.intp) - offsets[:-1]
+        return Strings(self.codes[np.repeat(moves, lengths) + np.arange(offsets[-1])], offsets)
 
-    def utf8(self) -> Spec:
-        """An ft_strings of the strings' UTF-8."""
-        data = self.codes.tobytes().decode("utf-32-le").encode()
-        # Where each character starts. As signed bytes, those that continue one are below -0x40.
-        starts = np.flatnonzero(np.frombuffer(data + b"\0", np.int8) >= -0x40)
-        return _spec(data, starts[self.offsets].astype(np.uint32))
+    def utf8(self, exchanged: str = "  ") -> Spec:
+        """An ft_strings of the strings' UTF-8, in which each of two characters has become the other."""
+        return self._spell({"exchanged": [*map(ord, exchanged)]})
 
     def byte_level(self) -> Spec:
         """An ft_strings of the bytes that the strings stand for in the byte alphabet. Those with a character
         outside that alphabet come out empty."""
-        table = np.full(BYTE_ALPHABET.max() + 2, -1, np.int16)
-        table[BYTE_ALPHABET] = np.arange(256)
-        values = table.take(self.codes, mode="clip")
-        lengths = np.diff(self.offsets)
-        foreign = np.searchsorted(self.offsets, np.flatnonzero(values < 0), side="right") - 1
-        if len(foreign):
-            kept = np.ones(len(lengths), bool)
-            kept[foreign] = False
-            values = values[np.repeat(kept, lengths)]
-            lengths = lengths * kept
-        return _spec(values.astype(np.uint8).tobytes(), _offsets(lengths))
+        alphabet = ffi.from_buffer("int16_t[]", _BYTE_OF_CHARACTER)
+        return self._spell({"alphabet": alphabet, "alphabet_size": len(alphabet)})
+
+    def _spell(self, spelling: Spec) -> Spec:
+        data, offsets = np.empty(4 * len(self.codes), np.uint8), np.empty(len(self.offsets), np.uint32)
+        lib.ft_spell(
+            ffi.new("ft_spelling *", spelling),
+            ffi.from_buffer("uint32_t[]", self.codes),
+            ffi.from_buffer("uint32_t[]", self.offsets),
+            len(offsets) - 1,
+            ffi.from_buffer("uint8_t[]", data),
+            ffi.from_buffer("uint32_t[]", offsets),
+        )
+        return strings_spec(data[: offsets[-1]].tobytes(), offsets)

@@ -5,18 +5,15 @@ import json
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-import tokenizers
 from tokenizers import Tokenizer
 from tokenizers.models import BPE, Model, Unigram, WordLevel, WordPiece
 from transformers import TokenizersBackend
 
+from vllm_fasttok.core.assembly import assemble, read_stages
 from vllm_fasttok.core.backends import decode_wrapper, exact_unigram
 from vllm_fasttok.core.binding import ffi
-from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
+from vllm_fasttok.core.compile.added import read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
-
-STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
-Stages = tuple[bytes, ...]  # the JSON of each of STAGES
 
 # All that Python can set on a model in place.
 MODEL_OPTIONS = {
@@ -34,18 +31,6 @@ MODEL_OPTIONS = {
     WordPiece: ("unk_token", "continuing_subword_prefix", "max_input_chars_per_word"),
 }
 _option_getters = {kind: attrgetter("__class__", *names) for kind, names in MODEL_OPTIONS.items()}
-_get_stages = attrgetter(*STAGES)
-
-
-def stage_json(stage: Any) -> bytes:
-    try:
-        return b"null" if stage is None else stage.__getstate__()
-    except Exception as error:  # tokenizers raises the bare class
-        raise Unsupported("a stage written in Python") from error
-
-
-def read_stages(backend: Tokenizer) -> Stages:
-    return tuple(map(stage_json, _get_stages(backend)))
 
 
 def read_options(model: Model) -> tuple[Any, ...]:
@@ -76,27 +61,6 @@ def copy_model(model: Model, options: tuple[Any, ...]) -> Model:
     for name, value in zip(MODEL_OPTIONS[type(model)], options[1:], strict=True):
         setattr(twin, name, value)
     return twin
-
-
-def assemble(model: Model, stages: Stages, added: list[AddedToken]) -> Tokenizer:
-    """A backend over the model itself, not a copy of it, with no truncation or padding."""
-    fields = b"".join(
-        b'"%b":%b,' % (name.encode(), stage) for name, stage in zip(STAGES, stages, strict=True)
-    )
-    backend = Tokenizer.from_buffer(b'{%b"model":{"type":"BPE","vocab":{},"merges":[]}}' % fields)
-    backend.model = model
-    if any(token.pattern != token.content and not token.normalized for token in added):
-        # A token that was once added as normalized still decodes that way.
-        backend.add_tokens([_stock_token(t._replace(normalized=t.pattern != t.content)) for t in added])
-    backend.add_tokens([*map(_stock_token, added)])
-    if read_added_tokens(backend) != added:
-        raise Unsupported("added tokens that date from another model or normalizer")
-    return backend
-
-
-def _stock_token(token: AddedToken) -> tokenizers.AddedToken:
-    flags = ("special", "normalized", "single_word", "lstrip", "rstrip")
-    return tokenizers.AddedToken(token.content, **{flag: getattr(token, flag) for flag in flags})
 
 
 def copy_backend(backend: Tokenizer) -> Tokenizer:

@@ -6,6 +6,7 @@ from typing import Any
 from tokenizers import Encoding, Tokenizer
 from tokenizers.models import BPE, Model
 
+from vllm_fasttok.core.assembly import STAGES, Stages, assemble
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.compile.pipeline import flatten
 from vllm_fasttok.core.compile.post_processors import numbers_texts_only
@@ -13,7 +14,7 @@ from vllm_fasttok.core.editing import with_edits, with_token
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined
 from vllm_fasttok.core.loading import load_engine
-from vllm_fasttok.hf.tracking.backend import STAGES, Settings, Stages, assemble, copy_model, read_options
+from vllm_fasttok.hf.tracking.backend import Settings, copy_model, read_options
 
 Added = dict[int, AddedToken]  # by id; never changed once a snapshot has it
 

@@ -15,11 +15,12 @@ from typing import Any, Literal
 
 from tokenizers import Tokenizer
 
+from vllm_fasttok.core.assembly import STAGES, Stages, stage_json
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
 from vllm_fasttok.hf.report import log_stock
 from vllm_fasttok.hf.tracking import setters
-from vllm_fasttok.hf.tracking.backend import STAGES, Settings, Stages, is_same_model, read_options, stage_json
+from vllm_fasttok.hf.tracking.backend import Settings, is_same_model, read_options
 from vllm_fasttok.hf.tracking.snapshot import Added, Snapshot
 
 _KEPT_SNAPSHOTS = 4  # translation models switch between a few templates on every call

@@ -6,6 +6,7 @@
 // numbered by the rank of its merge, and one lookup gives both the priority and the product.
 #pragma once
 
+#include "base/image.h"
 #include "fasttok/pipeline.h"
 #include "models/bpe/pairs.h"
 #include "models/bpe/vocabulary.h"
@@ -51,6 +52,7 @@ typedef struct {
 } ft_bpe;
 
 ft_status ft_bpe_new(const ft_bpe_spec *spec, ft_bpe **bpe);
+void ft_bpe_save(ft_bpe *const *field, ft_image *image);
 void ft_bpe_free(ft_bpe *bpe);
 
 typedef struct {

@@ -121,6 +121,20 @@ ft_status ft_bpe_new(const ft_bpe_spec *spec, ft_bpe **result) {
     return status;
 }
 
+void ft_bpe_save(ft_bpe *const *field, ft_image *image) {
+    const ft_bpe *bpe = *field;
+    size_t unit_count = ft_unit_count(bpe->byte_level);
+    ft_image_record(image, field, sizeof *bpe);
+    ft_vocabulary_save(&bpe->vocabulary, image);
+    ft_pairs_save(&bpe->pairs, image);
+    ft_image_table(image, &bpe->ids, bpe->symbol_count * sizeof *bpe->ids);
+    ft_image_table(image, &bpe->whole_characters, 0x10000 * sizeof *bpe->whole_characters);
+    ft_image_table(image, &bpe->edges, bpe->symbol_count * sizeof *bpe->edges);
+    ft_image_table(image, &bpe->joins, 1 << FT_JOIN_BITS >> 3);
+    ft_image_table(image, &bpe->unit_symbols, unit_count * sizeof *bpe->unit_symbols);
+    ft_image_table(image, &bpe->suffixed_symbols, 2 * unit_count * sizeof *bpe->suffixed_symbols);
+}
+
 void ft_bpe_free(ft_bpe *bpe) {
     if (!bpe) return;
     ft_vocabulary_clear(&bpe->vocabulary);

@@ -88,6 +88,11 @@ ft_status ft_pairs_init(ft_pairs *pairs, const ft_merge *merges, size_t count) {
     return status;
 }
 
+void ft_pairs_save(const ft_pairs *pairs, ft_image *image) {
+    ft_image_table(image, &pairs->slots, pairs->slot_count * sizeof *pairs->slots);
+    ft_image_table(image, &pairs->pilots, sizeof *pairs->pilots << (64 - pairs->bucket_shift));
+}
+
 void ft_pairs_clear(ft_pairs *pairs) {
     ft_table_free(pairs->slots);
 }

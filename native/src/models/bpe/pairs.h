@@ -7,7 +7,7 @@
 // which each key sets two bits.
 #pragma once
 
-#include "base/base.h"
+#include "base/image.h"
 
 // Symbols are numbered in merge order: a lower one is merged first.
 enum { FT_SYMBOL_BITS = 21, FT_NO_SYMBOL = (1 << FT_SYMBOL_BITS) - 1 };
@@ -25,6 +25,7 @@ typedef struct {
 
 // The pairs are distinct.
 ft_status ft_pairs_init(ft_pairs *pairs, const ft_merge *merges, size_t count);
+void ft_pairs_save(const ft_pairs *pairs, ft_image *image);
 void ft_pairs_clear(ft_pairs *pairs);
 
 FT_INLINE uint64_t ft_pair_key(uint32_t left, uint32_t right) {

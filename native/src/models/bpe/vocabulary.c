@@ -16,8 +16,9 @@ ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens
     vocabulary->slots = ft_table_new(slot_count * sizeof(uint32_t) + size);
     if (!vocabulary->slots) return FT_NO_MEMORY;
     vocabulary->records = (uint8_t *)(vocabulary->slots + slot_count);
+    vocabulary->records_size = size;
     vocabulary->mask = slot_count - 1;
-    memcpy(vocabulary->hash_key, ft_hash_key, sizeof ft_hash_key);
+    ft_draw_hash_key(vocabulary->hash_key);
 
     for (size_t id = 0, offset = 4; id < tokens->count; id++) {
         size_t length = tokens->offsets[id + 1] - tokens->offsets[id];
@@ -33,6 +34,11 @@ ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens
         offset += record_size(length);
     }
     return FT_OK;
+}
+
+void ft_vocabulary_save(const ft_vocabulary *vocabulary, ft_image *image) {
+    ft_image_table(image, &vocabulary->slots, (vocabulary->mask + 1) * sizeof *vocabulary->slots);
+    ft_image_table(image, &vocabulary->records, vocabulary->records_size);
 }
 
 void ft_vocabulary_clear(ft_vocabulary *vocabulary) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/hash.h"
+#include "base/image.h"
 
 typedef struct {
     uint32_t id;
@@ -14,13 +15,14 @@ typedef struct {
 typedef struct {
     uint32_t *slots;
     uint8_t *records;
-    size_t mask, longest;
+    size_t mask, longest, records_size;
     uint64_t hash_key[4]; // its own, since a table that is saved outlives the process
 } ft_vocabulary;
 
 enum { FT_MAX_TOKEN_BYTES = 4096 };
 
 ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens);
+void ft_vocabulary_save(const ft_vocabulary *vocabulary, ft_image *image);
 void ft_vocabulary_clear(ft_vocabulary *vocabulary);
 
 FT_INLINE uint64_t ft_vocabulary_hash(const ft_vocabulary *vocabulary, const uint8_t *bytes, size_t length) {

@@ -1,6 +1,7 @@
 """Compiles the model, which turns a word into ids.
 
-`model` is its JSON, and `encode` turns strings into the bytes that the core meets in a text: an ft_strings.
+`model` is its JSON, with the lists as listed.py gives them. `encode` turns strings into the bytes that the
+core meets in a text: an ft_strings.
 """
 
 from collections.abc import Callable
@@ -12,18 +13,10 @@ from numpy.typing import NDArray
 
 from vllm_fasttok.core.compile.models import bpe
 from vllm_fasttok.core.compile.models.unigram import compile_unigram
-from vllm_fasttok.core.compile.models.vocabulary import tokens_by_id
 from vllm_fasttok.core.compile.models.wordpiece import compile_wordpiece
 from vllm_fasttok.core.compile.strings import Spec, Strings
 
 Encode = Callable[[Strings], Spec]
-
-
-def model_tokens(model: dict[str, Any]) -> list[Any]:
-    """By id, with None for an id that has no token."""
-    if model["type"] == "Unigram":
-        return [token for token, _ in model["vocab"]]
-    return tokens_by_id(model["vocab"])
 
 
 def compile_model(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vllm_fasttok.core.compile.models.vocabulary import Vocabulary
 from vllm_fasttok.core.compile.strings import BYTE_ALPHABET, Spec, Strings
 from vllm_fasttok.core.errors import Unsupported
 
@@ -36,12 +37,13 @@ def compile_bpe(
     unk_merges = unk is not None and has_unknowns and unk in merges.starting_with(unk)
     unk_id = NO_ID if unk_merges else vocab.get(unk, NO_ID)
     falls_back = model["byte_fallback"] and not byte_level
+    byte_ids = vocab.ids_of(BYTE_TOKENS)
     spec = {
         "tokens": tokens,
         "merges": encode(merges),
         "byte_level": byte_level,
         "ignore_merges": model["ignore_merges"],
-        "byte_fallback": [vocab.get(token, NO_ID) for token in BYTE_TOKENS] if falls_back else None,
+        "byte_fallback": [byte_ids.get(token, NO_ID) for token in BYTE_TOKENS] if falls_back else None,
         "suffix": suffix,
         "suffix_size": len(suffix),
         "has_unk": unk is not None,
@@ -72,21 +74,21 @@ def _check_suffix(model: dict[str, Any], encoded_suffix: bytes) -> None:
 
 
 def _check_fallback(model: dict[str, Any], lacking: list[str], byte_level: bool) -> None:
-    merges = model["merges"]
-    if any(all(BYTE_TOKENS[byte] in model["vocab"] for byte in unit.encode()) for unit in lacking):
+    merges, byte_ids = model["merges"], model["vocab"].ids_of(BYTE_TOKENS)
+    if any(all(BYTE_TOKENS[byte] in byte_ids for byte in unit.encode()) for unit in lacking):
         raise Unsupported("byte fallback in a byte-level vocabulary that lacks bytes")
     if not byte_level and not {*merges.starting_with("<0x")}.isdisjoint(BYTE_TOKENS):
         raise Unsupported("merges of fallback bytes")
 
 
-def _lacking_bytes(vocab: dict[str, int]) -> list[str]:
+def _lacking_bytes(vocab: Vocabulary) -> list[str]:
     """The characters of the byte alphabet that a text may need and the vocabulary lacks."""
-    units = (chr(BYTE_ALPHABET[byte]) for byte in {*range(256)} - _NEVER_IN_UTF8)
-    return [unit for unit in units if unit not in vocab]
+    units = {chr(BYTE_ALPHABET[byte]) for byte in {*range(256)} - _NEVER_IN_UTF8}
+    return [*units - vocab.ids_of(units).keys()]
 
 
 def covers_every_character(model: dict[str, Any]) -> bool:
     """Whether byte fallback leaves no character unknown."""
-    vocab = model["vocab"]
+    vocab = model["vocab"].ids_of([*BYTE_TOKENS, *map(chr, range(128))])
     missing = {byte for byte, token in enumerate(BYTE_TOKENS) if token not in vocab} - _NEVER_IN_UTF8
     return model["byte_fallback"] and all(byte < 128 and chr(byte) in vocab for byte in missing)

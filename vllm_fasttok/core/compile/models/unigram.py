@@ -1,9 +1,6 @@
 """The Unigram model."""
 
-from operator import itemgetter
 from typing import Any
-
-import numpy as np
 
 from vllm_fasttok.core.compile.strings import Spec
 
@@ -13,7 +10,7 @@ def compile_unigram(model: dict[str, Any], tokens: Spec) -> Spec:
     vocab = model["vocab"]
     return {
         "tokens": tokens,
-        "scores": np.fromiter(map(itemgetter(1), vocab), np.float64, len(vocab)),
+        "scores": vocab.scores,
         "score_count": len(vocab),
         "unknown_id": -1 if model["unk_id"] is None else model["unk_id"],
         "byte_fallback": model["byte_fallback"],

@@ -23,7 +23,7 @@ def compile_wordpiece(model: dict[str, Any], tokens: Spec) -> Spec:
 def as_wordpiece(model: dict[str, Any]) -> dict[str, Any]:
     """A WordLevel model is a WordPiece in which no token continues a word."""
     prefix = "\0"
-    while any(token.startswith(prefix) for token in model["vocab"]):
+    while model["vocab"].tokens.starting_with(prefix):
         prefix *= 2
     return model | {
         "type": "WordPiece",

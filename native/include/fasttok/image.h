@@ -1,0 +1,19 @@
+// An image is a built model or decoder as one run of bytes, which another process can use where it lies.
+#pragma once
+
+#include "fasttok/decoder.h"
+#include "fasttok/encoder.h"
+
+enum { FT_IMAGE_ALIGNMENT = 64 };
+
+// The image replaces the buffer's contents. The model is one from ft_model_new or ft_model_load.
+FT_API ft_status ft_model_save(const ft_model *model, ft_buffer *image, size_t *size);
+FT_API ft_status ft_decoder_save(const ft_decoder *decoder, ft_buffer *image, size_t *size);
+
+// The image is aligned, is never written to, and must outlive the result, which is freed as usual.
+//
+// Any bytes may be loaded: they give FT_BAD_TABLE, or a result whose tables all lie within the image. What
+// the tables hold is not checked. Before the result is used, the caller must know by a checksum that this
+// build of the core saved the image.
+FT_API ft_status ft_model_load(const void *image, size_t size, ft_model **model);
+FT_API ft_status ft_decoder_load(const void *image, size_t size, ft_decoder **decoder);

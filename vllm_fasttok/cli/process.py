@@ -1,0 +1,34 @@
+"""Spares a process that only encodes the work that its libraries do when they start."""
+
+import atexit
+import gc
+import os
+import sys
+
+
+def start_encode_quickly() -> None:
+    """Call it before numpy is imported."""
+    # numpy's BLAS starts a thread for each core, and those spin for a while. Nothing here uses it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and the last collection would visit them all again.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+
+
+def keep_pandas_from_pyarrow() -> None:
+    """pyarrow imports pandas for the first array that it makes, which takes longer than all the rest of a
+    start. It tries only once."""
+    import pyarrow
+
+    bar = _PandasBar()
+    sys.meta_path.insert(0, bar)
+    try:
+        pyarrow.array([0])
+    finally:
+        sys.meta_path.remove(bar)
+
+
+class _PandasBar:
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
