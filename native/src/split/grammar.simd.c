@@ -4,10 +4,12 @@
 //          | " "? OTHER+ tail* | SPACE++$ | SPACE* newline+ | SPACE+(?!\S) | SPACE+
 //
 // Each rule says where the regex would start a match, given the characters around. One block costs a fixed
-// number of operations, plus a step for each apostrophe and digit. Two rules look to the end of a run, once
-// for each run.
+// number of operations, plus a step for each apostrophe and unusual digit. Two rules look to the end of a
+// run, once for each run.
 #include "simd/vector.h"
 #include "split/blocks.h"
+
+enum { USUAL_DIGITS = 3 };
 
 // What the regex makes of each byte of a block, where that depends on the text before it.
 typedef struct {
@@ -95,12 +97,32 @@ FT_INLINE uint64_t scan_contractions(scanner *s, uint64_t punctuation_starts) {
     return bytes;
 }
 
+// The starts of digit groups in a block whose digits have one byte each. `inner` are the digits that follow
+// one. A group starts `most` bytes after the last, so each step carries the starts twice as far as the one
+// before.
+FT_INLINE uint64_t group_ascii_digits(scanner *s, uint64_t inner, uint32_t most) {
+    uint64_t carried = inner & ~(inner + 1); // the rest of a run from the block before
+    uint64_t starts = (s->now.number & ~inner) | (carried & 1ull << (most - s->digits));
+    uint64_t reach = inner; // digits that have `step` more of their run before them
+    for (uint32_t step = 1; step < most; step++) reach &= inner << step;
+    if (reach) {
+        for (uint32_t step = most; step < 64; step *= 2) {
+            starts |= starts << step & reach;
+            reach &= reach << step;
+        }
+    }
+    s->digits = FT_MIN((uint32_t)__builtin_clzll(starts | 1) + 1, most); // matters only if a digit is last
+    return starts;
+}
+
 // Returns the starts of digit groups. A Han numeral where a group would start belongs to a Han run.
 FT_INLINE uint64_t scan_numbers(scanner *s, uint64_t han) {
     uint64_t leads = s->now.number & ~s->block->trail, after_number = AFTER(number), starts = 0, numerals = 0;
     uint32_t most = s->grammar->digits;
     if (most <= 1 && !s->grammar->han) {
         starts = most ? leads : leads & ~after_number;
+    } else if (most == USUAL_DIGITS && !s->grammar->han && !(s->now.number & s->block->high)) {
+        starts = group_ascii_digits(s, leads & after_number, USUAL_DIGITS);
     } else {
         for (; leads; leads &= leads - 1) {
             uint64_t bit = leads & -leads;
