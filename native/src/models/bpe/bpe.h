@@ -14,13 +14,20 @@
 #include "simd/byte_set.h"
 #include "simd/dispatch.h"
 
-// In a byte-level vocabulary, a character below U+10000 that may start as one symbol. It must start as bytes
-// if it has a thief beside it: a byte that could merge with one of its bytes before it is complete.
+// A thief of a character is a byte beside it that could merge with one of its bytes before it is complete.
 typedef struct {
-    uint64_t thieves_before; // bit (byte & 63)
-    uint32_t thieves_after;  // bit (byte & 31)
-    uint32_t symbol;         // 0 if there is none
-} ft_whole_character;
+    uint64_t before; // bit (byte & 63)
+    uint32_t after;  // bit (byte & 31)
+} ft_thieves;
+
+enum { FT_THIEF_SETS = 1 << (32 - FT_SYMBOL_BITS) };
+
+// In a byte-level vocabulary, the characters below U+10000 that may start as one symbol, if no thief is
+// beside them. Many have the same thieves, and sharing those keeps the table in the processor's cache.
+typedef struct {
+    uint32_t by_code[0x10000]; // the symbol, and above it the number of its thieves; 0 if there is none
+    ft_thieves thieves[FT_THIEF_SETS];
+} ft_whole_characters;
 
 // The first and the last of the units that a symbol was merged from.
 typedef struct {
@@ -43,7 +50,7 @@ typedef struct {
     uint32_t *suffixed_symbols;
     uint32_t fallback_symbols[256], unk_symbol;
     bool has_unk, fuse_unk;
-    ft_whole_character *whole_characters;
+    ft_whole_characters *whole_characters;
     ft_byte_set known_ascii;
     uint32_t ascii_pairs[128][128]; // the merged symbol, or FT_NO_SYMBOL
 

@@ -128,7 +128,7 @@ void ft_bpe_save(ft_bpe *const *field, ft_image *image) {
     ft_vocabulary_save(&bpe->vocabulary, image);
     ft_pairs_save(&bpe->pairs, image);
     ft_image_table(image, &bpe->ids, bpe->symbol_count * sizeof *bpe->ids);
-    ft_image_table(image, &bpe->whole_characters, 0x10000 * sizeof *bpe->whole_characters);
+    ft_image_table(image, &bpe->whole_characters, sizeof *bpe->whole_characters);
     ft_image_table(image, &bpe->edges, bpe->symbol_count * sizeof *bpe->edges);
     ft_image_table(image, &bpe->joins, 1 << FT_JOIN_BITS >> 3);
     ft_image_table(image, &bpe->unit_symbols, unit_count * sizeof *bpe->unit_symbols);

@@ -33,7 +33,7 @@ FT_INLINE bool put_symbol(uint32_t *out, uint32_t symbol) {
 FT_INLINE uint32_t symbols_of_bytes(const ft_bpe *bpe, const uint8_t *bytes, uint32_t length,
                                     uint32_t *restrict symbols) {
     const uint32_t *units = bpe->unit_symbols;
-    const ft_whole_character *characters = bpe->whole_characters;
+    const ft_whole_characters *characters = bpe->whole_characters;
     uint32_t *next = symbols;
     bool known = true;
     uint64_t before = 0; // the bit of the byte before, among the thieves
@@ -41,10 +41,11 @@ FT_INLINE uint32_t symbols_of_bytes(const ft_bpe *bpe, const uint8_t *bytes, uin
         uint32_t lead = *bytes, size = lead < 0xE0 ? 2 : 3;
         if (lead - 0xC0 < 0x30 && size <= end - bytes) { // a character of two or three bytes
             uint32_t code = (lead & 0x1F) << 6 | (bytes[1] & 0x3F);
-            const ft_whole_character *whole = characters + (size == 2 ? code : code << 6 | (bytes[2] & 0x3F));
+            uint32_t whole = characters->by_code[size == 2 ? code : code << 6 | (bytes[2] & 0x3F)];
+            const ft_thieves *thieves = characters->thieves + (whole >> FT_SYMBOL_BITS);
             uint32_t after = (uint32_t)(bytes + size < end) << (bytes[size] & 31);
-            if (whole->symbol && !((whole->thieves_before & before) | (whole->thieves_after & after))) {
-                *next++ = whole->symbol;
+            if (whole && !((thieves->before & before) | (thieves->after & after))) {
+                *next++ = whole & FT_NO_SYMBOL;
                 bytes += size;
                 continue;
             }
