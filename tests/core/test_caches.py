@@ -210,3 +210,33 @@ def test_a_busy_tokenizer_takes_over_an_idle_cache(many):
     assert not is_cached()
     many[-1].encode("a b " * 100_000)
     assert is_cached()
+
+
+def missed_again(engine, stock, text):
+    """The share of the text's words that miss after many passes."""
+    expected = stock.encode_batch_fast([text])[0].ids
+    with threads(1):
+        for _ in range(12):
+            assert engine.encode(text, Options()) == expected
+        before = statistics()
+        assert engine.encode(text, Options()) == expected
+    after = statistics()
+    return (after["word_misses"] - before["word_misses"]) / (after["words"] - before["words"])
+
+
+@pytest.mark.parametrize("letters", [4, 24])  # in the table alone, and in the arena too
+def test_a_cache_grows_as_far_as_the_budget_allows(engine, letters):
+    rng, stock = random.Random(letters), stock_backend("roberta")
+    text = "".join(" " + "".join(rng.choices(string.ascii_letters, k=letters)) for _ in range(20_000))
+    with cache_budget(11 << 20):  # a first table of 128 KB, with 4,096 slots
+        assert missed_again(engine, stock, text) < 0.05
+    with cache_budget(1 << 20):
+        assert missed_again(engine, stock, text) > 0.5
+
+
+def test_a_busy_tokenizer_grows_into_the_memory_of_idle_ones(many, engine):
+    rng, stock = random.Random(0), stock_backend("roberta")
+    text = "".join(" " + "".join(rng.choices(string.ascii_letters, k=4)) for _ in range(20_000))
+    with cache_budget(11 << 20):
+        misses_in_turn(many)
+        assert missed_again(engine, stock, text) < 0.05

@@ -49,7 +49,7 @@ FT_INLINE void *ft_buffer_reserve(ft_buffer *buffer, size_t size) {
     return FT_LIKELY(size < buffer->capacity) ? buffer->data : ft_buffer_grow(buffer, size);
 }
 
-// Zeroed, 64-byte aligned memory for a table that is read at random: on huge pages if it is large and the
+// Zeroed, 128-byte aligned memory for a table that is read at random: on huge pages if it is large and the
 // system grants them. It has the slack too.
 FT_API void *ft_table_new(size_t size);
 void ft_table_free(void *table);

@@ -44,7 +44,7 @@ typedef struct {
 } table_header;
 
 static size_t table_alignment(size_t size) {
-    return size >= HUGE_PAGE / 4 ? HUGE_PAGE : CACHE_LINE;
+    return size >= HUGE_PAGE / 4 ? HUGE_PAGE : 2 * CACHE_LINE;
 }
 
 size_t ft_table_footprint(size_t size) {

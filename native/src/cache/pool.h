@@ -9,6 +9,14 @@
 ft_word_cache *ft_borrow_cache(uint64_t model, size_t units);
 void ft_return_cache(ft_word_cache *cache);
 
+// Gives a borrowed cache a larger table or more arena, if it is short of either and the budget allows. No
+// value from it may be in use.
+void ft_grow_cache(ft_word_cache *cache);
+
+FT_INLINE bool ft_cache_may_need_room(const ft_word_cache *cache) {
+    return cache->added >= 512 || cache->arena_is_full;
+}
+
 // Frees the idle caches of a model that is going away.
 void ft_drop_caches(uint64_t model);
 

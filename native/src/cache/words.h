@@ -1,15 +1,18 @@
 // A word cache: words to their ids, for one thread at a time.
 //
-// A bucket is one cache line of two slots, and a slot is a key and a value of 16 bytes each. A word of up to
-// 15 bytes is its own key, with its length in the last byte. A longer word's key is its hash, and its value
-// points to an entry that holds the whole word, in the arena that follows the table. A new word pushes the
-// older slot out, so a lookup reads one line whatever the words are.
+// A slot is a key and a value of 16 bytes each. A word of up to 15 bytes is its own key, with its length in
+// the last byte. A longer word's key is its hash and its length, and its value points to an entry that holds
+// the whole word, in the arena.
+//
+// A key's hash names its home slot. The word may lie in any of the four slots, two cache lines, around that:
+// its set. A word that is found away from home moves there, so most lookups read one slot, and none reads
+// more than the set, whatever the words are.
 #pragma once
 
 #include "models/model.h"
 #include "simd/dispatch.h"
 
-enum { FT_WORD_BATCH = 4096, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
+enum { FT_WORD_BATCH = 8192, FT_LONGEST_KEY = 15, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
 
 typedef uint32_t ft_quad __attribute__((vector_size(16), aligned(4)));
 
@@ -23,19 +26,48 @@ typedef union {
     };
 } ft_word_value;
 
+enum { FT_HASHED = 0xFE, FT_NO_KEY = 0xFF }; // the last byte of a key, where it is not a length
+
 typedef struct {
-    uint64_t key[2];
+    uint64_t low, high; // `high` is zero in an empty slot alone
+} ft_word_key;
+
+typedef struct {
+    ft_word_key key;
     ft_word_value value;
 } ft_word_slot;
 
 _Static_assert(sizeof(ft_word_slot) == 32, "two slots fill a cache line");
 
+enum { FT_SET_SIZE = 4 * sizeof(ft_word_slot) };
+
+// The arena is a list of chunks, which are filled in order. Each has slack behind it.
+typedef struct ft_arena_chunk {
+    struct ft_arena_chunk *next;
+    size_t size; // with this header
+} ft_arena_chunk;
+
 typedef struct {
-    ft_word_slot *slots;
-    size_t table_size;
-    uint8_t *arena;
-    size_t arena_used;
+    ft_word_slot *slots; // aligned to FT_SET_SIZE
+    size_t table_size;   // in bytes, a power of two
+    size_t filled;       // slots
+    size_t looked_up;    // words, in all
+    size_t added;        // words, since the owner last reset this
+
+    ft_arena_chunk *first_chunk, *chunk;
+    size_t chunk_used;
+    bool arena_is_full; // a word did not fit, so the next batch empties it
 } ft_word_cache;
+
+// The slots must be zero.
+FT_INLINE ft_word_cache ft_empty_word_cache(void *slots, size_t table_size, void *arena, size_t arena_size) {
+    assert((uintptr_t)slots % FT_SET_SIZE == 0 && (table_size & (table_size - 1)) == 0);
+    *(ft_arena_chunk *)arena = (ft_arena_chunk){NULL, arena_size};
+    return (ft_word_cache){slots, table_size, 0, 0, 0, arena, arena, sizeof(ft_arena_chunk), false};
+}
+
+// Moves the words to a larger table, which is all zero, and leaves the old one to the caller.
+FT_DECLARE_KERNEL(void, ft_move_words, (ft_word_cache * cache, ft_word_slot *slots, size_t table_size));
 
 typedef struct {
     ft_buffer batch, missed_ids;
@@ -49,27 +81,10 @@ typedef struct {
     bool read_only;
     ft_poll *poll;
 
-    // Filled in. They hold until the next lookup.
+    // Filled in. They hold until the next lookup, and have slack.
     const ft_word_value *values;
     size_t misses;
 } ft_word_batch;
-
-// A table of `table_size` bytes, a power of two, comes with an arena of half that.
-FT_INLINE size_t ft_word_cache_size(size_t table_size) {
-    return ft_table_footprint(table_size + table_size / 2);
-}
-
-// The cache whose table and arena lie in `memory`, which is aligned to a cache line and has slack.
-FT_INLINE ft_word_cache ft_word_cache_in(uint8_t *memory, size_t table_size) {
-    assert((uintptr_t)memory % 64 == 0 && (table_size & (table_size - 1)) == 0);
-    return (ft_word_cache){(ft_word_slot *)memory, table_size, memory + table_size, 0};
-}
-
-// The arena is reached only through the slots, so its bytes may stay.
-FT_INLINE void ft_word_cache_clear(ft_word_cache *cache) {
-    memset(cache->slots, 0, cache->table_size);
-    cache->arena_used = 0;
-}
 
 FT_DECLARE_KERNEL(ft_status, ft_look_up_words,
                   (ft_word_cache * cache, const ft_word_model *model, ft_word_batch *batch,
@@ -86,3 +101,6 @@ FT_INLINE uint32_t *ft_put_ids(const ft_word_value *value, uint32_t *out) {
         memcpy(out + i, (const uint32_t *)value->data + i, 8 * sizeof *out);
     return out + value->count;
 }
+
+// The same for many values. Returns the number of ids, and may write sixteen more.
+FT_DECLARE_KERNEL(size_t, ft_put_all_ids, (const ft_word_value *values, size_t count, uint32_t *out));

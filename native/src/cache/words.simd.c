@@ -1,244 +1,251 @@
 // Looks a batch of words up in passes. Each pass prefetches for the next and has no branch on the data, so
 // the reads overlap; the words that miss go to the model together.
+//
+// To sort words without a branch, a loop writes each word to every list, and advances only the list that it
+// belongs to.
 #include "cache/words.h"
 
-#include "base/hash.h"
+#include "cache/slots.h"
 #include "simd/vector.h"
 
-enum { LONGEST_KEY = 15, LONGEST_CACHED = 128, PREFETCH_DISTANCE = 64 };
+enum { PREFETCH_DISTANCE = 8 * FT_GROUP };
+
+// The numbers of some of the batch's words.
+typedef struct {
+    uint32_t *words;
+    size_t count;
+} word_list;
 
 typedef struct {
-    ft_word_value value;
-    uint8_t bytes[]; // the word, then its ids if they do not fit the value
-} long_entry;
-
-typedef struct {
-    uint64_t keys[FT_WORD_BATCH][2];
+    _Alignas(64) ft_word_key keys[FT_WORD_BATCH];
     ft_word_value values[FT_WORD_BATCH];
-    ft_word_slot *buckets[FT_WORD_BATCH];
-    uint16_t misses[FT_WORD_BATCH + 1], long_words[FT_WORD_BATCH + 1];
-    uint16_t first_miss[FT_WORD_BATCH]; // by a few bits of the bucket's address
-    uint16_t repeats[FT_WORD_BATCH];    // misses that equal an earlier one
-    uint16_t originals[FT_WORD_BATCH];  // and that one, for each
+    ft_word_slot *homes[FT_WORD_BATCH];
+    uint8_t away[FT_WORD_BATCH / 8 + 8];   // a bit for each word that is not in its home slot
+    uint32_t lists[4][FT_WORD_BATCH + 64]; // for word_lists
+    uint16_t first_miss[FT_WORD_BATCH];    // by a few bits of the home's address
     ft_word words[FT_WORD_BATCH];
 } lookups;
 
-// By length: the masks for a key's two halves, and the length as its last byte. All longer words get one key
-// that no slot has.
-#define SHORT(n) {FT_LOW_BYTES(n), 0, (uint64_t)(n) << 56}
-#define LONG(n) {~0ull, FT_LOW_BYTES((n) - 8), (uint64_t)(n) << 56}
-static const uint64_t key_shapes[LONGEST_KEY + 2][4] = {
-    SHORT(0), SHORT(1), SHORT(2), SHORT(3), SHORT(4), SHORT(5), SHORT(6), SHORT(7),  LONG(8),
-    LONG(9),  LONG(10), LONG(11), LONG(12), LONG(13), LONG(14), LONG(15), {0, 0, 1},
-};
-
-FT_INLINE ft_word_slot *bucket_of(ft_word_slot *slots, size_t table_size, uint64_t hash) {
-    ft_word_slot *bucket = (ft_word_slot *)((uint8_t *)slots + (hash & (table_size - 64)));
-    ft_prefetch(bucket);
-    return bucket;
-}
-
-FT_INLINE void make_key(const ft_word_cache *cache, const ft_word_batch *batch, const uint64_t *secret,
-                        lookups *all, size_t i) {
-    const uint8_t *word = batch->text + batch->starts[i];
-    const uint64_t *shape = key_shapes[FT_MIN(batch->ends[i] - batch->starts[i], LONGEST_KEY + 1)];
-    uint64_t low = ft_load64(word) & shape[0];
-    uint64_t high = (ft_load64(word + 8) & shape[1]) | shape[2];
-    all->keys[i][0] = low;
-    all->keys[i][1] = high;
-    all->buckets[i] = bucket_of(cache->slots, cache->table_size, ft_fold(low ^ secret[0], high ^ secret[1]));
-}
-
-// Copies the value of the slot that may hold word i, and returns whether it does not.
-FT_INLINE bool probe(lookups *all, size_t i) {
-    const ft_word_slot *slot = all->buckets[i];
-    slot += slot[1].key[0] == all->keys[i][0];
-    all->values[i] = slot->value;
-    return (slot->key[0] ^ all->keys[i][0]) | (slot->key[1] ^ all->keys[i][1]);
-}
-
-// Returns the number of misses. The copies keep the loop's invariants in registers.
-static __attribute__((noinline)) size_t find_short_words(ft_word_cache cache, ft_word_batch batch,
-                                                         lookups *restrict all) {
-    const uint64_t secret[2] = {ft_hash_key[0], ft_hash_key[1]};
-    size_t ahead = FT_MIN(batch.count, PREFETCH_DISTANCE), i = 0, miss_count = 0;
-    for (size_t first = 0; first < ahead; first++) make_key(&cache, &batch, secret, all, first);
-    for (; i + PREFETCH_DISTANCE < batch.count; i++) {
-        make_key(&cache, &batch, secret, all, i + PREFETCH_DISTANCE);
-        all->misses[miss_count] = i;
-        miss_count += probe(all, i);
-    }
-    for (; i < batch.count; i++) {
-        all->misses[miss_count] = i;
-        miss_count += probe(all, i);
-    }
-    return miss_count;
+FT_INLINE void add_if(word_list *list, uint32_t word, bool condition) {
+    list->words[list->count] = word;
+    list->count += condition;
 }
 
 FT_INLINE uint32_t length_of(const ft_word_batch *batch, size_t i) {
     return batch->ends[i] - batch->starts[i];
 }
 
-// Takes the long words that the arena holds out of the misses, and returns how many misses are left.
-// To sort without a branch, each loop writes a word to both lists, and advances only the one that it belongs
-// to.
-static size_t find_long_words(const ft_word_cache *cache, const ft_word_batch *batch, lookups *restrict all,
-                              size_t miss_count) {
-    size_t left = 0, count = 0, candidates = 0;
-    for (size_t m = 0; m < miss_count; m++) {
-        size_t i = all->misses[m];
-        all->misses[left] = i;
-        all->long_words[count] = i;
-        bool is_long = length_of(batch, i) - (LONGEST_KEY + 1) < LONGEST_CACHED - LONGEST_KEY;
-        count += is_long;
-        left += !is_long;
+// Gives each word the value of its home slot, and lists those for which that is wrong. The copies keep the
+// loops' invariants in registers.
+static __attribute__((noinline)) word_list look_at_home(ft_homes homes, ft_word_batch batch,
+                                                        lookups *restrict all) {
+    size_t whole_groups = batch.count / FT_GROUP * FT_GROUP, keyed = 0, probed = 0;
+    for (; keyed < whole_groups; keyed += FT_GROUP) {
+        ft_key_group(&homes, batch.text, batch.starts + keyed, batch.ends + keyed, FT_GROUP,
+                     all->keys + keyed, all->homes + keyed);
+        if (keyed < PREFETCH_DISTANCE) continue;
+        all->away[probed / 8] = ft_probe_group(all->homes + probed, all->keys + probed, all->values + probed);
+        probed += FT_GROUP;
     }
-    for (size_t w = 0; w < count; w++) {
-        size_t i = all->long_words[w];
-        all->keys[i][0] = ft_hash(batch->text + batch->starts[i], length_of(batch, i));
-        all->keys[i][1] = (uint64_t)length_of(batch, i) << 56;
-        all->buckets[i] = bucket_of(cache->slots, cache->table_size, all->keys[i][0]);
+    if (keyed < batch.count)
+        ft_key_group(&homes, batch.text, batch.starts + keyed, batch.ends + keyed, batch.count - keyed,
+                     all->keys + keyed, all->homes + keyed);
+    for (; probed < batch.count; probed += FT_GROUP)
+        all->away[probed / 8] = ft_probe_group(all->homes + probed, all->keys + probed, all->values + probed);
+
+    word_list away = {all->lists[0], 0};
+    for (size_t first = 0; first < batch.count; first += 64) {
+        uint64_t bits = ft_load64(all->away + first / 8) & ft_low_bits(batch.count - first);
+        away.count += ft_list_bits(bits, first, away.words + away.count);
     }
-    for (size_t w = 0; w < count; w++) {
-        size_t i = all->long_words[w];
-        all->misses[left] = i;
-        all->long_words[candidates] = i;
-        bool missed = probe(all, i);
-        ft_prefetch(missed ? all : all->values[i].data);
-        left += missed;
-        candidates += !missed;
+    return away;
+}
+
+// Gives a key and a home to those of the listed words that are too long to be keys but can be cached, and
+// lists them.
+static word_list key_long_words(const ft_homes *homes, const ft_word_batch *batch, lookups *restrict all,
+                                word_list away) {
+    word_list long_words = {all->lists[1], 0};
+    for (size_t w = 0; w < away.count; w++) {
+        uint32_t i = away.words[w];
+        add_if(&long_words, i,
+               length_of(batch, i) - (FT_LONGEST_KEY + 1) < FT_LONGEST_CACHED - FT_LONGEST_KEY);
     }
-    for (size_t w = 0; w < candidates; w++) {
-        size_t i = all->long_words[w];
-        all->misses[left] = i;
-        const long_entry *entry = all->values[i].data;
+    for (size_t w = 0; w < long_words.count; w++) {
+        uint32_t i = long_words.words[w], length = length_of(batch, i);
+        ft_word_key key = {ft_hash(batch->text + batch->starts[i], length),
+                           (uint64_t)FT_HASHED << 56 | length};
+        all->keys[i] = key;
+        all->homes[i] = ft_home(homes, key);
+        ft_prefetch(all->homes[i]);
+    }
+    return long_words;
+}
+
+// Looks for word i in the line of its set that starts with slot `which`. If it is there, takes its value, and
+// unless that is its home, lists it as a stray: its number times four, plus its slot.
+FT_INLINE bool find_in_line(lookups *all, uint32_t i, size_t which, word_list *strays) {
+    ft_word_slot *home = all->homes[i];
+    which += !ft_same_key(ft_in_set(home, which)->key, all->keys[i]);
+    const ft_word_slot *slot = ft_in_set(home, which);
+    bool found = ft_same_key(slot->key, all->keys[i]);
+    all->values[i] = slot->value;
+    bool is_spilled = found & (slot->value.tag == FT_SPILLED);
+    ft_prefetch(is_spilled ? slot->value.data : slot);
+    add_if(strays, 4 * i + which, found & (which != 0));
+    return found;
+}
+
+static void bring_home(const lookups *all, word_list strays) {
+    for (size_t w = 0; w < strays.count; w++) {
+        uint32_t i = strays.words[w] / 4;
+        ft_word_slot *home = all->homes[i], *slot = ft_in_set(home, strays.words[w] % 4);
+        if (!ft_same_key(slot->key, all->keys[i])) continue; // an earlier exchange has moved it
+        ft_word_slot stray = *slot;
+        *slot = *home;
+        *home = stray;
+    }
+}
+
+// Searches the listed words' sets, and returns the words that are not there, in the same memory. A word goes
+// to the far line only if the near one is full, so otherwise that need not be read.
+static word_list look_in_sets(lookups *restrict all, word_list away, bool read_only) {
+    word_list missed = {away.words, 0}, far = {all->lists[2], 0}, strays = {all->lists[3], 0};
+    for (size_t w = 0; w < away.count; w++) {
+        uint32_t i = away.words[w];
+        bool found = find_in_line(all, i, 0, &strays);
+        bool is_full = ft_line_is_full(all->homes[i]);
+        ft_prefetch(ft_in_set(all->homes[i], 2 * (!found & is_full)));
+        add_if(&missed, i, !found & !is_full);
+        add_if(&far, i, !found & is_full);
+    }
+    for (size_t w = 0; w < far.count; w++)
+        add_if(&missed, far.words[w], !find_in_line(all, far.words[w], 2, &strays));
+    if (!read_only) bring_home(all, strays);
+    return missed;
+}
+
+// A long word's key is only a hash. Compares the word with its entry, and takes the value from there.
+static void check_long_words(const ft_word_batch *batch, lookups *restrict all, word_list long_words,
+                             word_list *missed) {
+    for (size_t m = 0; m < missed->count; m++) all->values[missed->words[m]].tag = 0;
+    word_list found = {long_words.words, 0};
+    for (size_t w = 0; w < long_words.count; w++) {
+        uint32_t i = long_words.words[w];
+        add_if(&found, i, all->values[i].tag == FT_SPILLED);
+    }
+    for (size_t w = 0; w < found.count; w++) {
+        uint32_t i = found.words[w];
+        const ft_long_entry *entry = all->values[i].data;
         all->values[i] = entry->value;
-        left += !ft_same_bytes(entry->bytes, batch->text + batch->starts[i], length_of(batch, i));
+        add_if(missed, i, !ft_same_bytes(entry->bytes, batch->text + batch->starts[i], length_of(batch, i)));
     }
-    return left;
 }
 
-// Values are made in a register: one put together in memory would stall the read of it.
-FT_INLINE ft_quad spilled(const void *data, uint32_t count) {
-    return (ft_quad){(uintptr_t)data, (uint64_t)(uintptr_t)data >> 32, count, (uint32_t)FT_SPILLED << 24};
+FT_INLINE bool same_words(const ft_word_batch *batch, size_t a, size_t b) {
+    return length_of(batch, a) == length_of(batch, b) &&
+           ft_same_bytes(batch->text + batch->starts[a], batch->text + batch->starts[b], length_of(batch, a));
 }
 
-FT_INLINE ft_quad value_of(const ft_word *word) {
-    if (word->count > FT_INLINE_IDS) return spilled(word->ids, word->count);
-    return (*(const ft_quad *)word->ids & (ft_quad){~0u, ~0u, ~0u, 0xFFFFFF}) |
-           (ft_quad){0, 0, 0, word->count << 24};
-}
-
-// Copies in steps of 32 bytes, for which the arena has slack.
-FT_INLINE uint8_t *put_in_arena(ft_word_cache *cache, const void *data, size_t size) {
-    uint8_t *copy = cache->arena + cache->arena_used;
-    for (size_t i = 0; i < size; i += 32) memcpy(copy + i, (const uint8_t *)data + i, 32);
-    cache->arena_used += (size + 7) / 8 * 8;
-    assert(cache->arena_used <= cache->table_size / 2);
-    return copy;
-}
-
-static bool arena_is_full(const ft_word_cache *cache) {
-    return cache->arena_used + sizeof(long_entry) + LONGEST_CACHED * (1 + sizeof(uint32_t)) >
-           cache->table_size / 2;
-}
-
-// Drops the slots that point into the arena. Short words with few ids, most of any text, stay.
-static void empty_arena(ft_word_cache *cache) {
-    for (ft_word_slot *slot = cache->slots; slot < cache->slots + cache->table_size / sizeof *slot; slot++)
-        if (slot->value.tag == FT_SPILLED) *slot = (ft_word_slot){0};
-    cache->arena_used = 0;
-}
-
-FT_INLINE void remember(ft_word_cache *cache, const lookups *all, size_t i, const ft_word *word,
-                        ft_quad value) {
-    if (word->length > LONGEST_KEY || word->count > FT_INLINE_IDS) {
-        if (word->length > LONGEST_CACHED || arena_is_full(cache)) return;
-        long_entry *entry = NULL;
-        if (word->length > LONGEST_KEY) {
-            entry = (long_entry *)(cache->arena + cache->arena_used);
-            cache->arena_used += sizeof *entry;
-            put_in_arena(cache, word->bytes, word->length);
-        }
-        if (word->count > FT_INLINE_IDS)
-            value = spilled(put_in_arena(cache, word->ids, word->count * sizeof(uint32_t)), word->count);
-        if (entry) {
-            entry->value.ids = value;
-            value = spilled(entry, 0);
-        }
+// A word that is new to the cache often recurs within its batch. Takes these repeats out of the misses, and
+// lists each with the earlier word that it equals. `first_miss` is never cleared, since an entry counts only
+// if it names a miss of this batch with the same bytes.
+static void drop_repeats(const ft_word_batch *batch, lookups *restrict all, word_list *missed,
+                         word_list *repeats, uint32_t *originals) {
+    word_list distinct = {missed->words, 0};
+    for (size_t m = 0; m < missed->count; m++) {
+        uint32_t i = missed->words[m];
+        uint16_t *first = all->first_miss + (uintptr_t)all->homes[i] / sizeof(ft_word_slot) % FT_WORD_BATCH;
+        size_t turn = FT_MIN(*first, distinct.count);
+        uint32_t earlier = distinct.words[turn];
+        bool is_repeat = (turn < distinct.count) & ft_same_key(all->keys[earlier], all->keys[i]);
+        if (is_repeat & (length_of(batch, i) > FT_LONGEST_KEY)) is_repeat = same_words(batch, earlier, i);
+        *first = is_repeat ? turn : distinct.count;
+        originals[repeats->count] = earlier;
+        add_if(repeats, i, is_repeat);
+        add_if(&distinct, i, !is_repeat);
     }
-    // The second slot is tried first, so it must not hide the first by starting with the same eight bytes.
-    ft_word_slot *bucket = all->buckets[i];
-    const uint64_t *key = all->keys[i];
-    if (FT_LIKELY(bucket[0].key[0] != key[0]))
-        bucket[1] = bucket[0];
-    else if (bucket[1].key[0] == key[0])
-        bucket[1] = (ft_word_slot){0};
-    bucket[0].key[0] = key[0];
-    bucket[0].key[1] = key[1];
-    bucket[0].value.ids = value;
-}
-
-// A word that is new to the cache often recurs within its batch. Returns how many distinct misses are left.
-// `first_miss` is never cleared, since an entry counts only if it names a miss of this batch with the same
-// bytes.
-static size_t drop_repeats(const ft_word_batch *batch, lookups *restrict all, size_t miss_count) {
-    size_t distinct = 0;
-    for (size_t m = 0; m < miss_count; m++) {
-        size_t i = all->misses[m];
-        uint16_t *first = all->first_miss + (uintptr_t)all->buckets[i] / 64 % FT_WORD_BATCH;
-        size_t earlier = *first < distinct ? all->misses[*first] : i;
-        if ((earlier != i) & (all->buckets[earlier] == all->buckets[i]) &&
-            length_of(batch, earlier) == length_of(batch, i) &&
-            ft_same_bytes(batch->text + batch->starts[earlier], batch->text + batch->starts[i],
-                          length_of(batch, i))) {
-            all->repeats[m - distinct] = i;
-            all->originals[m - distinct] = earlier;
-        } else {
-            *first = distinct;
-            all->misses[distinct++] = i;
-        }
-    }
-    return distinct;
+    *missed = distinct;
 }
 
 static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batch, lookups *all,
-                           ft_lookup_scratch *scratch) {
+                           word_list missed, ft_lookup_scratch *scratch) {
     size_t bytes = batch->ends[batch->count - 1] - batch->starts[0];
     uint32_t *ids = ft_buffer_reserve(&scratch->missed_ids, bytes * sizeof(uint32_t));
     if (!ids) return FT_NO_MEMORY;
-    for (size_t m = 0; m < batch->misses; m++) {
-        size_t i = all->misses[m];
+    for (size_t m = 0; m < missed.count; m++) {
+        uint32_t i = missed.words[m];
         all->words[m] =
             (ft_word){.bytes = batch->text + batch->starts[i], .length = length_of(batch, i), .ids = ids};
         ids += length_of(batch, i);
     }
-    return ft_encode_words(model, all->words, batch->misses, &scratch->model, batch->poll);
+    return ft_encode_words(model, all->words, missed.count, &scratch->model, batch->poll);
+}
+
+static ft_status encode_misses(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,
+                               lookups *all, word_list missed, ft_lookup_scratch *scratch) {
+    word_list repeats = {all->lists[2], 0};
+    uint32_t *originals = all->lists[3];
+    drop_repeats(batch, all, &missed, &repeats, originals);
+    batch->misses = missed.count;
+    FT_TRY(ask_model(model, batch, all, missed, scratch));
+    for (size_t m = 0; m < missed.count; m++) {
+        __builtin_prefetch(all->homes[missed.words[FT_MIN(m + 8, missed.count - 1)]]);
+        assert(all->words[m].count <= all->words[m].length);
+        uint32_t i = missed.words[m];
+        ft_quad value = ft_value_of(all->words + m);
+        all->values[i].ids = value;
+        if (!batch->read_only) ft_remember(cache, all->homes[i], all->keys[i], all->words + m, value);
+    }
+    for (size_t r = 0; r < repeats.count; r++) all->values[repeats.words[r]] = all->values[originals[r]];
+    return FT_OK;
 }
 
 ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,
                                       ft_lookup_scratch *scratch) {
     assert(batch->count && batch->count <= FT_WORD_BATCH);
     bool is_new = !scratch->batch.data;
-    lookups *all = ft_buffer_reserve(&scratch->batch, sizeof *all);
-    if (!all) return FT_NO_MEMORY;
+    uint8_t *memory = ft_buffer_reserve(&scratch->batch, sizeof(lookups));
+    if (!memory) return FT_NO_MEMORY;
+    lookups *all = (lookups *)(memory + -(uintptr_t)memory % _Alignof(lookups));
     if (is_new) memset(all->first_miss, 0, sizeof all->first_miss);
-    if (arena_is_full(cache) && !batch->read_only) empty_arena(cache);
+    if (cache->arena_is_full && !batch->read_only) ft_empty_arena(cache);
+    cache->looked_up += batch->count;
     batch->values = all->values;
-    size_t miss_count = find_long_words(cache, batch, all, find_short_words(*cache, *batch, all));
     batch->misses = 0;
-    if (!miss_count) return FT_OK;
 
-    batch->misses = drop_repeats(batch, all, miss_count);
-    FT_TRY(ask_model(model, batch, all, scratch));
-    for (size_t m = 0; m < batch->misses; m++) {
-        __builtin_prefetch(all->buckets[all->misses[FT_MIN(m + 8, batch->misses - 1)]]);
-        assert(all->words[m].count <= all->words[m].length);
-        ft_quad value = value_of(all->words + m);
-        all->values[all->misses[m]].ids = value;
-        if (!batch->read_only) remember(cache, all, all->misses[m], all->words + m, value);
+    ft_homes homes = ft_homes_of(cache);
+    word_list away = look_at_home(homes, *batch, all);
+    if (!away.count) return FT_OK;
+    word_list long_words = key_long_words(&homes, batch, all, away);
+    word_list missed = look_in_sets(all, away, batch->read_only);
+    if (long_words.count) check_long_words(batch, all, long_words, &missed);
+    return missed.count ? encode_misses(cache, model, batch, all, missed, scratch) : FT_OK;
+}
+
+size_t FT_KERNEL(ft_put_all_ids)(const ft_word_value *values, size_t count, uint32_t *ids) {
+    uint32_t *out = ids;
+    for (size_t first = 0; first < count; first += FT_GROUP) {
+        if (count - first >= FT_GROUP && ft_put_group(values + first, &out)) continue;
+        for (size_t i = first; i < FT_MIN(first + FT_GROUP, count); i++) out = ft_put_ids(values + i, out);
     }
-    for (size_t r = 0; r < miss_count - batch->misses; r++)
-        all->values[all->repeats[r]] = all->values[all->originals[r]];
-    return FT_OK;
+    return out - ids;
+}
+
+// A word's new set is one of a few that are far apart, so the writes form a few ascending streams.
+void FT_KERNEL(ft_move_words)(ft_word_cache *cache, ft_word_slot *slots, size_t table_size) {
+    enum { STEP = 256 };
+    const ft_word_slot *old = cache->slots, *old_end = old + cache->table_size / sizeof *old;
+    cache->slots = slots;
+    cache->table_size = table_size;
+    cache->filled = 0;
+    ft_homes homes = ft_homes_of(cache);
+    for (; old < old_end; old += STEP) {
+        word_list filled = {(uint32_t[STEP]){0}, 0};
+        for (uint32_t i = 0; i < STEP; i++) add_if(&filled, i, ft_is_filled(old + i));
+        for (size_t w = 0; w < filled.count; w++) {
+            const ft_word_slot *slot = old + filled.words[w];
+            *ft_claim_slot(cache, ft_home(&homes, slot->key)) = *slot;
+        }
+    }
 }

@@ -1,4 +1,5 @@
 // Writes a passage's ids in order: its words' from the cache, and the insertions between them.
+#include "cache/pool.h"
 #include "encode/call.h"
 
 typedef struct {
@@ -143,8 +144,8 @@ FT_INLINE ft_status emit_placed_word(emitter *out, ft_view word, const ft_word_v
 static void prefetch_tables(const emitter *out, const ft_word_batch *batch) {
     const ft_model *model = out->call->model;
     const ft_strings *texts = &model->token_texts;
-    uint32_t *start = out->ids + out->count, *end = start;
-    for (size_t i = 0; i < batch->count; i++) end = ft_put_ids(batch->values + i, end);
+    uint32_t *start = out->ids + out->count;
+    const uint32_t *end = start + FT_DISPATCH(ft_put_all_ids)(batch->values, batch->count, start);
     for (const uint32_t *id = start; id < end; id++) {
         ft_prefetch(model->widths + *id);
         if (out->labelled && *id < texts->count) ft_prefetch(texts->bytes + texts->offsets[*id]);
@@ -162,19 +163,24 @@ FT_OUT_OF_LINE ft_status emit_placed_batch(emitter *out, const ft_word_batch *ba
     return FT_OK;
 }
 
+// The first word from `first` on that starts at `position` or later, or the batch's count. The steps double,
+// since insertions may be a word or a thousand words apart.
+static size_t first_word_from(const ft_word_batch *batch, size_t first, uint32_t position) {
+    if (batch->starts[batch->count - 1] < position) return batch->count;
+    size_t step = 8;
+    while (first + step < batch->count && batch->starts[first + step] < position) step *= 2;
+    for (step /= 2; step; step /= 2)
+        first += batch->starts[FT_MIN(first + step, batch->count - 1)] < position ? step : 0;
+    return first + 1;
+}
+
 static ft_status emit_batch(emitter *out, const ft_word_batch *batch) {
     if (out->places) return emit_placed_batch(out, batch);
-    const uint32_t *starts = batch->starts;
-    const ft_word_value *values = batch->values;
-    for (size_t i = 0, count = batch->count; i < count;) {
-        if (out->next_position <= starts[i]) FT_TRY(emit_insertions(out, starts[i]));
-        uint32_t limit = out->next_position;
-        uint32_t *end = out->ids + out->count;
-        if (starts[count - 1] < limit)
-            while (i < count) end = ft_put_ids(values + i++, end);
-        else
-            while (starts[i] < limit) end = ft_put_ids(values + i++, end);
-        out->count = end - out->ids;
+    for (size_t first = 0, end; first < batch->count; first = end) {
+        if (out->next_position <= batch->starts[first]) FT_TRY(emit_insertions(out, batch->starts[first]));
+        end = first_word_from(batch, first, out->next_position);
+        assert(first < end && end <= batch->count && batch->starts[end - 1] < out->next_position);
+        out->count += FT_DISPATCH(ft_put_all_ids)(batch->values + first, end - first, out->ids + out->count);
     }
     return FT_OK;
 }
@@ -202,6 +208,7 @@ ft_status ft_emit_passage(ft_call *call, const ft_passage *passage, ft_sequence 
         ft_word_cache *cache = ft_cache_of(workspace);
         if (!cache) return FT_NO_MEMORY;
         assert(!call->options->private || cache == &workspace->call_cache);
+        if (cache == workspace->pooled_cache && ft_cache_may_need_room(cache)) ft_grow_cache(cache);
         ft_word_batch batch = {.text = passage->text.bytes,
                                .starts = passage->starts + first,
                                .ends = passage->ends + first,

@@ -109,11 +109,10 @@ static size_t call_table_size(size_t units) {
 
 ft_word_cache *ft_open_call_cache(ft_workspace *workspace) {
     size_t size = call_table_size(workspace->expected_units);
-    uint8_t *memory = ft_buffer_reserve(&workspace->scratch.call_cache, size + size / 2 + 64);
+    uint8_t *memory = ft_buffer_reserve(&workspace->scratch.call_cache, size + size / 2 + FT_SET_SIZE);
     if (!memory) return NULL;
-    size_t to_line_start = -(uintptr_t)memory % 64;
-    workspace->call_cache = ft_word_cache_in(memory + to_line_start, size);
-    ft_word_cache_clear(&workspace->call_cache);
+    uint8_t *slots = memset(memory + -(uintptr_t)memory % FT_SET_SIZE, 0, size);
+    workspace->call_cache = ft_empty_word_cache(slots, size, slots + size, size / 2);
     return &workspace->call_cache;
 }
 
