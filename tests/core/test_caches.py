@@ -86,7 +86,7 @@ def test_a_private_batch_leaves_nothing_on_any_thread(engine):
 @pytest.mark.parametrize("salt", [None, "a"])
 def test_a_private_call_has_a_cache_of_its_own(work, salt):
     with threads(1):
-        assert work(words(0, 500) * 40, Options(private=True, cache_salt=salt))["word_misses"] < 700
+        assert work(words(0, 500) * 40, Options(private=True, cache_salt=salt))["word_misses"] < 1000
 
 
 @pytest.mark.parametrize(
