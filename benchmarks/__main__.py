@@ -38,6 +38,7 @@ BENCHMARKS = {
     "vllm-chat": Benchmark("vllm_server.chats", "The delay of a new chat over HTTP"),
     "vllm-agents": Benchmark("vllm_server.agents", "Concurrent agent chats, with and without the pool"),
     "vllm-engine": Benchmark("vllm_server.engine_chats", "An agent chat through a real engine"),
+    "vllm-verify": Benchmark("live_checks.delays", "What live checks do to the p99"),
     "vllm-memory": Benchmark("vllm_server.memory", "The front end's memory"),
     "vllm-logprobs": Benchmark("vllm_server.logprobs", "Logprobs to text"),
     "vllm-rerank": Benchmark("vllm_server.rerank", "Reranking long documents"),
