@@ -44,6 +44,10 @@ class Checker:
 
     def __init__(self, shared: Sequence[Any], set_up: Callable[[], None]) -> None:
         self._connection, far_end = Pipe()
+        # A collection writes to every object, and so would copy the memory that the two share. vLLM freezes
+        # its heap too, but only later.
+        gc.collect()
+        gc.freeze()
         self._pid = os.fork()
         if self._pid == 0:
             try:
@@ -121,7 +125,6 @@ def _cpu_seconds() -> float:
 
 
 def _leave_the_server(kept_file: int) -> None:
-    gc.freeze()  # a collection would write to every object, and so copy the server's memory
     setproctitle("fasttok checker")
 
     # vLLM logs the errors of templates, which may quote a request.
