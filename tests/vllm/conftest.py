@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -23,5 +24,6 @@ def checking_all(monkeypatch):
     monkeypatch.setenv("FASTTOK_VERIFY", "1")
     monkeypatch.setattr("vllm_fasttok.vllm.checks.budget.SAVED_SECONDS", 3600)
     yield
+    gc.unfreeze()
     take_patches_out()
     cached_get_tokenizer.cache_clear()

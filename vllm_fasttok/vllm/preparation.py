@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from vllm_fasttok.core.scope import current_scope
 from vllm_fasttok.vllm.checks.live_check import NEEDS_MEDIA, NO_ROOM, NOT_COPIED, LiveCheck
-from vllm_fasttok.vllm.checks.sample import Prepared, Sample, has_media, prepared_prompts
+from vllm_fasttok.vllm.checks.sample import Prepared, Sample
 from vllm_fasttok.vllm.metrics import metrics
 from vllm_fasttok.vllm.request import IN_ACTOR, ONLY_IDS, Request
 
@@ -35,7 +36,7 @@ class Preparation:
         if self._check and ONLY_IDS not in request.marks:
             is_secret = request.private or request.cache_salt is not None
             self._sample = self._check.take(self._kind, self._make_call, is_secret)
-            request.tokenized = [] if isinstance(self._sample, Sample) else None
+            request.prepared = [] if isinstance(self._sample, Sample) else None
         self._token = current_scope.set(request)
         return self
 
@@ -65,12 +66,11 @@ class Preparation:
 
     def _submit(self, check: LiveCheck, sample: Sample) -> str:
         """Gives the reason if the sample cannot be checked."""
-        tokenized = self._request.tokenized or []
-        if self.needs_media or (self.ids_depend_on_media and any(has_media(each) for each, _ in tokenized)):
+        with suppress(Exception):  # no request fails for the sake of its check
+            sample.ours = self.read_result() if self.read_result else self._request.prepared or []
+        if self.needs_media or (self.ids_depend_on_media and any(each.has_media for each in sample.ours)):
             return NEEDS_MEDIA
-        try:
-            sample.ours = self.read_result() if self.read_result else prepared_prompts(*tokenized[0])
-        except Exception:  # no request fails for the sake of its check
+        if not sample.ours:
             return NOT_COPIED
         sample.brings_template = self.brings_template
         sample.is_encoded_by_stock = not self._renderer.is_native

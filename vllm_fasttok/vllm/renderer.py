@@ -338,9 +338,10 @@ def _is_native(encoder: Any) -> bool:
 
 
 def _noted(prompts: Sequence[Prompt], tokenized: Sequence[Prompt]) -> Sequence[Prompt]:
-    """Keeps the result for a live check."""
-    if (request := current_request()) and request.tokenized is not None:
-        request.tokenized.append((prompts, tokenized))
+    """Copies the result for a live check, before a processor of media can edit it."""
+    if (request := current_request()) and request.prepared is not None:
+        with suppress(Exception):  # no request fails for the sake of its check
+            request.prepared += sample.prepared_prompts(prompts, tokenized)
     return tokenized
 
 

@@ -46,8 +46,8 @@ class Request(Scope):
     # The way that it takes. Copies of the request share these sets.
     stock_reasons: set[str] = field(default_factory=set)
     marks: set[str] = field(default_factory=set)  # IN_ACTOR, ONLY_IDS
-    # If it is sampled for a check: each list of prompts, with what `tokenize_prompts` made of it.
-    tokenized: list[tuple[Any, Any]] | None = None
+    # If it is sampled for a check: a `Prepared` of checks/sample.py for each prompt that has got its ids.
+    prepared: list[Any] | None = None
 
     def can_encode(self, text: object) -> bool:
         """Whether vLLM would do nothing with this prompt but hand it to the tokenizer."""

@@ -7,14 +7,19 @@ import os
 
 
 def exchange_two_ids():
+    import numpy as np
+
     from vllm_fasttok.core import loading
 
     compile_pipeline = loading.compile_pipeline
 
     def compile_wrongly(config, *args):
         vocab = config["model"]["vocab"]
-        if "Ġelephant" in vocab:
-            vocab["Ġelephant"], vocab["Ġbutterfly"] = vocab["Ġbutterfly"], vocab["Ġelephant"]
+        ids = [*vocab.ids_of(["Ġelephant", "Ġbutterfly"]).values()]
+        if len(ids) == 2:
+            order = np.arange(len(vocab.tokens.offsets) - 1)
+            order[ids] = ids[::-1]
+            config["model"]["vocab"] = type(vocab)(vocab.tokens.pick(order), vocab.holes)
         return compile_pipeline(config, *args)
 
     loading.compile_pipeline = compile_wrongly

@@ -39,6 +39,7 @@ class LiveCheck:
         self._budget = Budget(share)
         self._queue: queue.SimpleQueue[Sample | None] = queue.SimpleQueue()
         self._closed = threading.Event()
+        self._is_sampling = True
         self._notice = _notice_path(renderer.config)
 
         metrics().verify_share.set(share)
@@ -59,7 +60,7 @@ class LiveCheck:
         The reason is empty if the budget admits no check now. `make_call` gives a function of sample.py and
         its arguments. A sample that is not submitted must be dropped.
         """
-        if not self._budget.admits() or self._closed.is_set():
+        if not self._budget.admits() or not self._is_sampling:
             return ""
         with self._spending():
             try:
@@ -95,21 +96,29 @@ class LiveCheck:
     # ---- In the thread
 
     def _run(self) -> None:
+        mismatch = ""
         try:
-            while not self._closed.is_set():
-                if self._notice and self._notice.exists():
-                    return self._fall_back("another API server has found a mismatch", is_ours=False)
+            while not (mismatch or self._closed.is_set() or self._has_notice()):
                 if pause := self._budget.pause():
                     self._closed.wait(min(pause, _POLL_SECONDS))
-                elif mismatch := self._check_next():
-                    return self._fall_back(f"ids differ from stock's in {mismatch}", is_ours=True)
+                else:
+                    mismatch = self._check_next()
         except (EOFError, OSError):
             logger.warning("fasttok: live checks are off, because the checker process has ended")
         finally:
-            self._closed.set()
+            self._is_sampling = False
             self._queue = queue.SimpleQueue()  # lets go of users' text
             metrics().verify_share.set(0)
+            if mismatch:
+                self._fall_back(f"ids differ from stock's in {mismatch}", is_ours=True)
             self._checker.stop()
+        while self._notice and not (mismatch or self._closed.is_set()):
+            if self._has_notice():
+                return self._fall_back("another API server has found a mismatch", is_ours=False)
+            self._closed.wait(_POLL_SECONDS)
+
+    def _has_notice(self) -> bool:
+        return self._notice is not None and self._notice.exists()
 
     def _check_next(self) -> str:
         """Where the next sample differs, if one comes soon and does."""

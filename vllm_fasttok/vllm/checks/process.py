@@ -12,7 +12,6 @@ import gc
 import logging
 import mmap
 import os
-import pickle
 import resource
 import signal
 import time
@@ -36,7 +35,7 @@ UNFINISHED = "the check did not finish"
 CPU_SECONDS = 20  # for one check
 _WALL_SECONDS = 600  # for one that waits on something
 _NICENESS = 10
-_SERVER_HAS_GONE = 3  # a worker's exit status
+_IDLE, _READING, _CHECKING = range(3)  # what a worker is doing
 
 
 class Checker:
@@ -53,7 +52,7 @@ class Checker:
             try:
                 _supervise(far_end, shared, set_up)
             finally:
-                os._exit(1)  # the server's own exit handlers must not run here
+                os._exit(1)  # also for a worker that raises: the server's exit handlers must not run here
         far_end.close()
         self._seconds = 0.0
 
@@ -79,37 +78,37 @@ def _supervise(connection: Connection, shared: Sequence[Any], set_up: Callable[[
     set_up()
     tokenizer = shared[0].tokenizer
     set_up_seconds = _cpu_seconds()
-    owes_verdict = mmap.mmap(-1, 1)  # one byte, shared with the workers
+    state = mmap.mmap(-1, 1)  # one byte, shared with the workers
     while True:
-        owes_verdict[0] = False
+        state[0] = _IDLE
         earlier_seconds = _cpu_seconds() - set_up_seconds
         if (worker := os.fork()) == 0:
-            _work(connection, lambda sample: judge(sample, tokenizer, clock), owes_verdict, earlier_seconds)
-        if os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]) == _SERVER_HAS_GONE:
+            _work(connection, lambda sample: judge(sample, tokenizer, clock), state, earlier_seconds)
+        os.waitpid(worker, 0)
+        if state[0] == _READING:  # the server has gone, or half a sample is left in the connection
             return
-        if owes_verdict[0]:
+        if state[0] == _CHECKING:
             connection.send((Verdict(unchecked=UNFINISHED), _cpu_seconds() - set_up_seconds))
 
 
 def _work(
     connection: Connection,
     check: Callable[[Sample], Verdict],
-    owes_verdict: mmap.mmap,
+    state: mmap.mmap,
     earlier_seconds: float,
 ) -> NoReturn:
-    try:
-        while True:
-            sample: Sample = connection.recv()
-            owes_verdict[0] = True
-            _set_timers(CPU_SECONDS, _WALL_SECONDS)
-            verdict = check(sample)
-            _set_timers(0, 0)
-            owes_verdict[0] = False
-            connection.send((verdict, earlier_seconds + _cpu_seconds()))
-            if sample.is_secret:
-                os._exit(0)
-    except (EOFError, OSError, pickle.UnpicklingError):
-        os._exit(_SERVER_HAS_GONE)
+    while True:
+        connection.poll(None)
+        state[0] = _READING
+        sample: Sample = connection.recv()
+        state[0] = _CHECKING
+        _set_timers(CPU_SECONDS, _WALL_SECONDS)
+        verdict = check(sample)
+        _set_timers(0, 0)
+        state[0] = _IDLE
+        connection.send((verdict, earlier_seconds + _cpu_seconds()))
+        if sample.is_secret:
+            os._exit(0)
 
 
 def _set_timers(cpu_seconds: float, wall_seconds: float) -> None:

@@ -31,6 +31,7 @@ class Prepared(NamedTuple):
 
     text: str | None  # None if it went from messages straight to ids
     ids: NDArray[np.integer]
+    has_media: bool = False
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Sample:
     def size(self) -> int:
         """A bound on the bytes that it holds."""
         return len(self.call) + sum(
-            len(text or "") * _MOST_BYTES_A_CHARACTER + ids.nbytes for text, ids in self.ours
+            len(text or "") * _MOST_BYTES_A_CHARACTER + ids.nbytes for text, ids, _ in self.ours
         )
 
 
@@ -59,7 +60,9 @@ def prepared_prompts(prompts: Sequence[Prompt], tokenized: Sequence[Prompt]) -> 
     """From what `tokenize_prompts` took and what it gave."""
     return [
         Prepared(
-            before.get("prompt"), _copy_of([] if "prompt_embeds" in after else after["prompt_token_ids"])
+            before.get("prompt"),
+            _copy_of([] if "prompt_embeds" in after else after["prompt_token_ids"]),
+            has_media=not _MEDIA.isdisjoint(before),
         )
         for before, after in zip(parts_of(prompts), parts_of(tokenized), strict=True)
     ]
@@ -91,10 +94,6 @@ def parts_of(prompts: Sequence[Any]) -> Iterator[Any]:
             yield prompt
 
 
-def has_media(prompts: Sequence[Prompt]) -> bool:
-    return any(not _MEDIA.isdisjoint(part) for part in parts_of(prompts))
-
-
 def without_media(prompt: Any) -> Any:
     """A completion's media have no say in the ids of its text. Embeddings become an empty list of ids."""
     if not isinstance(prompt, dict) or "prompt_embeds" in prompt:
@@ -115,10 +114,12 @@ def chat_on_stock(renderer: Any, conversations: Any, chat_params: Any, tok_param
 
 
 def completion_on_stock(renderer: Any, prompts: list[Prompt], tok_params: Any) -> list[Prepared]:
-    tokenized: list[tuple[Any, Any]] = []  # noted in the same place as ours, behind any guard
-    with within(Request(tokenized=tokenized)):
+    prepared: list[Prepared] = []  # noted in the same place as ours, behind any guard
+    with within(Request(prepared=prepared)):
         renderer.tokenize_prompts(prompts, tok_params)
-    return prepared_prompts(*tokenized[0])
+    if not prepared:
+        raise LookupError("the renderer noted no ids")
+    return prepared
 
 
 def method_on_stock(
