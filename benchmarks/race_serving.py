@@ -10,8 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from argparse import ArgumentParser
-from collections.abc import Iterator
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from importlib.util import find_spec
@@ -37,6 +37,8 @@ TOOL_PARSERS = {
 BOARD = [name for name in TOOL_PARSERS if name != "smollm2"] if DATA else ["smollm2", "mistral"]
 ARCHITECTURES = {"gpt-oss": ("gpt_oss", "GptOssForCausalLM"), "mistral": ("mistral", "MistralForCausalLM")}
 FRONT_ENDS = ("auto", "rust", "fasttok")
+GUARDED = "guarded"  # fasttok with FASTTOK_SANITIZE=1
+TYPED_TOKENS = "<|im_end|> <|eot_id|> <|user|>"  # one for each family of templates
 CONTEXT = 262_144
 O200K_RANKS = 199_998
 
@@ -49,6 +51,9 @@ def race(parser: ArgumentParser) -> int:
     `!` marks ids that differ from stock's. The ratio is the faster peer's time over fasttok's, and 0 where
     fasttok's ids are not stock's. Rust does not serve the Mistral folder. smollm2 gets Qwen3's template,
     since its own knows no tools.
+
+    With --guard, fasttok races itself on 200 agent chats, without and with FASTTOK_SANITIZE=1. In a second
+    row each chat has a control token in its last tool result.
 
     Workloads:
       small     3 messages, about 500 tokens
@@ -64,20 +69,53 @@ def race(parser: ArgumentParser) -> int:
     parser.add_argument("-w", "--workloads", type=comma_list, default=WORKLOADS[:4])
     parser.add_argument("--prose", type=common.corpus_path, default="english", help=common.CORPUS_HELP)
     parser.add_argument("--code", type=common.corpus_path, default="code", help="the same, for tool results")
+    parser.add_argument("--guard", action="store_true", help="measure the cost of FASTTOK_SANITIZE=1")
     common.add_targets(parser)
     options = parser.parse_args()
     if unknown := (set(options.models) - set(TOOL_PARSERS)) | (set(options.workloads) - set(WORKLOADS)):
         parser.error(f"unknown models or workloads: {', '.join(sorted(unknown))}")
 
     chats, ratios = Chats(options.prose, options.code), []
+    if options.guard:
+        return _race_guard(options, chats)
     print_header("model", "workload", "tokens", "stock", "Rust", "fasttok", "ratio")
     for name in options.models:
-        with _running(name) as servers:
+        with _running(name, FRONT_ENDS) as servers:
             for workload in options.workloads:
                 cells, ratio = _race(servers, list(chats.requests(workload)))
                 ratios.append(ratio)
                 print_row(name, workload, *cells, f"{ratio:.2f}")
     return common.verdict(ratios, "the faster front end", options)
+
+
+def _race_guard(options: Namespace, chats: Chats) -> int:
+    ratios = []
+    print_header("model", "chats", "fasttok", "guarded", "cost")
+    for name in options.models:
+        with _running(name, ("fasttok", GUARDED)) as servers:
+            for label, count, typed in (("agent", 200, ""), ("with a token", 40, TYPED_TOKENS)):
+                requests = [chats.agent(f"{label} {number}", 135) for number in range(count)]
+                for request in requests:
+                    request["messages"][-1]["content"] += typed
+                plain, guarded = _median_times(servers, requests, has_same_ids=not typed)
+                ratios += [] if typed else [plain / guarded]
+                print_row(name, label, f"{plain:.2f}", f"{guarded:.2f}", f"{guarded / plain - 1:+.1%}")
+    return common.verdict(ratios, "itself without the guard", options)
+
+
+def _median_times(servers: dict[str, "FrontEnd"], requests: list[Json], has_same_ids: bool) -> list[float]:
+    """Each server's, in ms. They take turns at going first."""
+    times: dict[str, list[float]] = {kind: [] for kind in servers}
+    for number, request in enumerate(requests):
+        body, ids = json.dumps(request | {"model": "m", "max_tokens": 1}).encode(), {}
+        for kind in sorted(servers, reverse=number % 2 == 1):
+            spent, ids[kind] = servers[kind].render(body)
+            times[kind].append(spent)
+        if any(type(row) is not list for row in ids.values()):
+            sys.exit("a server refused a request")
+        if has_same_ids and ids["fasttok"] != ids[GUARDED]:
+            print(f"chat {number} has a control token in its text", file=sys.stderr)
+    return [statistics.median(spent) for spent in times.values()]
 
 
 def make_model(name: str, folder: Path) -> None:
@@ -130,7 +168,8 @@ class FrontEnd:
             command = [Path(find_spec("vllm").origin).with_name("vllm-rs"), "render", model]
         else:
             command = [Path(sys.executable).with_name("vllm"), "launch", "render", model]
-            command += ["--tokenizer-mode", kind, "--enable-auto-tool-choice", "--disable-uvicorn-access-log"]
+            mode = "fasttok" if kind == GUARDED else kind
+            command += ["--tokenizer-mode", mode, "--enable-auto-tool-choice", "--disable-uvicorn-access-log"]
         command += ["--tool-call-parser", TOOL_PARSERS[name]]
         if name == "gpt-oss":
             command += ["--reasoning-parser", "openai_gptoss"]
@@ -142,6 +181,7 @@ class FrontEnd:
             "VLLM_TARGET_DEVICE": "cpu",
             "CUDA_VISIBLE_DEVICES": "",
             "HF_HUB_OFFLINE": "1",
+            "FASTTOK_SANITIZE": str(int(kind == GUARDED)),
             "TIKTOKEN_ENCODINGS_BASE": str(model),
         }
         environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -176,12 +216,12 @@ class FrontEnd:
 
 
 @contextmanager
-def _running(name: str) -> Iterator[dict[str, FrontEnd]]:
+def _running(name: str, kinds: Sequence[str]) -> Iterator[dict[str, FrontEnd]]:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         model = Path(scratch) / "model"
         make_model(name, model)
         servers = {}
-        for kind in FRONT_ENDS:
+        for kind in kinds:
             if (kind, name) != ("rust", "mistral"):
                 servers[kind] = FrontEnd(kind, name, model)
                 stack.callback(servers[kind].stop)

@@ -10,6 +10,7 @@ from tests.support import CORPORA, DATA, FAMILIES, HUB, corpus_file, folder_of
 from tests.vllm.servers import CHAT_MODEL, EMBEDDER, MULTIMODAL, RERANKER
 
 IN_DOCS = ["google-bert/bert-base-cased"]
+SEEING_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"  # for the guard's tests
 WITH_WEIGHTS = (CHAT_MODEL, EMBEDDER, RERANKER)
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 
@@ -21,7 +22,7 @@ if __name__ == "__main__":
     disable_progress_bars()
     names = {*HUB.values(), *IN_DOCS}
     if with_models:
-        names |= {*WITH_WEIGHTS, *MULTIMODAL.values()}
+        names |= {*WITH_WEIGHTS, SEEING_MODEL, *MULTIMODAL.values()}
     for name in names:
         weights = ["model.safetensors"] if with_models and name in WITH_WEIGHTS else []
         snapshot_download(

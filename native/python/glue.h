@@ -45,3 +45,4 @@ PyObject *glue_fill_matrix(PyObject *module, PyObject *arguments);
 PyObject *glue_write_json(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *glue_is_plain(PyObject *module, PyObject *value);
 PyObject *glue_clean_messages(PyObject *module, PyObject *messages);
+PyObject *glue_find_suspects(PyObject *module, PyObject *arguments);

@@ -48,6 +48,8 @@ static PyMethodDef functions[] = {
     {"is_plain", glue_is_plain, METH_O, "Whether a value is built of exact JSON types and tuples."},
     {"clean_messages", glue_clean_messages, METH_O,
      "Whether a list holds only plain dicts. Replaces those that have None values by copies without them."},
+    {"find_suspects", glue_find_suspects, METH_VARARGS,
+     "The positions of a list's items that are not plain, or hold a string that the guard must mark."},
     {0},
 };
 

@@ -27,7 +27,7 @@ from vllm_fasttok.vllm.tokenizer import Served, encoding_copy, upgrade
 def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
     """What the registry calls in place of a class. Logs the start-up line."""
     model_config = stock_config(config.model_config)
-    renderer_class = _stock_renderer_class(model_config)
+    renderer_class = stock_class = _stock_renderer_class(model_config)
     if isinstance(tokenizer, TokenizersBackend) and not isinstance(tokenizer, Served):
         # For some model types vLLM calls no mode's loader. The stock tokenizer is shared, so take a copy.
         tokenizer = upgrade(copy.deepcopy(cached_tokenizer_from_config(model_config)))
@@ -39,6 +39,10 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
             "patches": patches.on,
         }  # as the fingerprint has it
         renderer_class = type(renderer_class.__name__, (FastRenderer, renderer_class), members)
+    if settings.sanitize():
+        from vllm_fasttok.vllm.guard.building import guarded  # a change in vLLM must stop nobody else
+
+        renderer_class = guarded(renderer_class, stock_class, has_tokenizer=tokenizer is not None)
     renderer = renderer_class(config, tokenizer)
 
     is_native, description = _status(renderer.tokenizer)
@@ -49,6 +53,8 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
     metrics().show(is_native, patches)
     if settings.ray_actors() and not getattr(renderer, "hand_over", None):
         description += "; FASTTOK_RAY_ACTORS does not apply to this model"
+    if settings.sanitize():
+        description += "; control tokens in chats stay text"
     logger.info("fasttok: %s%s", description, patches.describe())
     return renderer
 
