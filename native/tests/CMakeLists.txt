@@ -13,7 +13,7 @@ include_directories(../include ../src)
 add_library(harness fixture.c harness.c fuzz_input.c basic_blocks.c)
 target_link_libraries(harness PUBLIC fasttok)
 
-foreach(program parity concurrency allocations growth fuzz_encode fuzz_decode fuzz_tables)
+foreach(program parity concurrency allocations growth fuzz_encode fuzz_decode fuzz_tables fuzz_image fuzz_json)
   add_executable(${program} ${program}.c)
   target_link_libraries(${program} PRIVATE harness)
   if(program MATCHES "^fuzz")

@@ -84,6 +84,21 @@ static ft_status build_decoder(trial *t) {
     return FT_OK;
 }
 
+static ft_status save_and_load(trial *t) {
+    static _Alignas(FT_IMAGE_ALIGNMENT) uint8_t image[32 << 20];
+    ft_buffer saved = {0};
+    size_t size;
+    ft_status status = ft_model_save(t->source->model, &saved, &size);
+    REQUIRE(size <= sizeof image);
+    if (status == FT_OK) memcpy(image, saved.data, size);
+    ft_buffer_free(&saved);
+    FT_TRY(status);
+    ft_model *model;
+    FT_TRY(ft_model_load(image, size, &model));
+    ft_model_free(model);
+    return FT_OK;
+}
+
 static ft_status encode_and_decode(trial *t) {
     ft_options options = *(const ft_options *)t->expected->options.data;
     options.salt = t->salt;
@@ -137,6 +152,7 @@ static void check_failing(const fixture *source) {
     trial t = {.source = source, .batch = make_batch(source)};
     REQUIRE(t.batch.count < 1000);
     REQUIRE(fail_each(build_model, &t, false) && fail_each(build_decoder, &t, false));
+    REQUIRE(fail_each(save_and_load, &t, false));
     ft_set_threads(3);
     REQUIRE(fail_each(run_batch, &t, true));
     free_batch(t.batch);

@@ -51,3 +51,30 @@ void free_fixture(fixture *loaded) {
     for (size_t i = 0; i < loaded->block_count; i++) free(loaded->blocks[i].data);
     free(loaded->blocks);
 }
+
+// Moves the image to an aligned allocation of just its size.
+static block take_image(ft_buffer *saved, size_t size) {
+    block image = {aligned_alloc(FT_IMAGE_ALIGNMENT, size), size};
+    memcpy(image.data, saved->data, size);
+    ft_buffer_free(saved);
+    return image;
+}
+
+fixture reload_fixture(const fixture *source) {
+    fixture loaded = *source;
+    ft_buffer saved = {0};
+    size_t size;
+    REQUIRE(ft_model_save(source->model, &saved, &size) == FT_OK);
+    loaded.images[0] = take_image(&saved, size);
+    REQUIRE(ft_model_load(loaded.images[0].data, size, &loaded.model) == FT_OK);
+    REQUIRE(ft_decoder_save(source->decoder, &saved, &size) == FT_OK);
+    loaded.images[1] = take_image(&saved, size);
+    REQUIRE(ft_decoder_load(loaded.images[1].data, size, &loaded.decoder) == FT_OK);
+    return loaded;
+}
+
+void free_reloaded(fixture *loaded) {
+    ft_model_free(loaded->model);
+    ft_decoder_free(loaded->decoder);
+    for (size_t i = 0; i < COUNT_OF(loaded->images); i++) free(loaded->images[i].data);
+}

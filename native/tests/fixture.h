@@ -35,8 +35,13 @@ typedef struct {
     size_t block_count, site_count, case_count;
     ft_model *model;
     ft_decoder *decoder;
+    block images[2]; // that those two lie in, if they were loaded
 } fixture;
 
 // Reads the file, and builds the model and the decoder.
 fixture load_fixture(const char *path);
 void free_fixture(fixture *loaded);
+
+// The same with a model and a decoder that were saved and loaded. It borrows all else.
+fixture reload_fixture(const fixture *source);
+void free_reloaded(fixture *loaded);

@@ -1,5 +1,5 @@
 // parity FIXTURE...: every case gives stock's answer on every instruction set, alone and in a batch on
-// threads. Prints the default instruction set, and then those that ran.
+// threads, and also from saved tables. Prints the default instruction set, and then those that ran.
 #include "harness.h"
 
 static void check_decoding(const fixture *source, const test_case *expected, ft_decode_scratch *scratch) {
@@ -46,6 +46,14 @@ int main(int argc, char **argv) {
             check_cases(&source, set);
             if (i == 1) puts(ft_get_simd());
         }
+        // The built tables go first, so that a pointer to them that the images have kept is noticed.
+        fixture loaded = reload_fixture(&source);
+        ft_model_free(source.model);
+        ft_decoder_free(source.decoder);
+        source.model = NULL;
+        source.decoder = NULL;
+        check_cases(&loaded, 0);
+        free_reloaded(&loaded);
         free_fixture(&source);
     }
     return 0;

@@ -68,10 +68,10 @@ def compile_with_specs(backend):
     with (
         mock.patch.object(engines, "_engines", {}),
         mock.patch.dict(os.environ, FASTTOK_CACHE_DIR="off"),
-        mock.patch.object(loading, "start_engine", wraps=building.start_engine) as spy,
+        mock.patch.object(loading, "EngineBuild", wraps=building.EngineBuild) as spy,
     ):
         engine = loading.load_engine(backend)
-    (compiled,) = spy.call_args.args
+    _, compiled = spy.call_args.args
     return engine, {"model": compiled.spec, "decoder": compiled.decoder.spec}
 
 

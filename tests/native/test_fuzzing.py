@@ -4,6 +4,7 @@ import pytest
 from tokenizers import Tokenizer, models
 
 from tests.native.differential import fuzz_files
+from tests.native.entries import fuzz_entries
 from tests.native.fixtures import compile_with_specs
 from tests.native.fuzzing import TARGETS, run_fuzzer
 from vllm_fasttok.core.building import build
@@ -18,6 +19,10 @@ def test_libfuzzer(target, small, tmp_path):
 
 def test_whole_and_damaged_files_against_stock(tmp_path):
     assert fuzz_files(tmp_path, 0, 15, 8) > 20
+
+
+def test_damaged_entries_of_the_cache_are_made_again(tmp_path):
+    assert fuzz_entries(tmp_path, 0, 4, 8) > 20
 
 
 @pytest.mark.parametrize("kind", ["wordpiece", "unigram", "bpe"])

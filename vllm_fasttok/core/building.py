@@ -1,12 +1,14 @@
 """Has the core build its tables from the compiler's specs."""
 
-from collections.abc import Callable, Mapping, Sequence
-from threading import Thread
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from vllm_fasttok.core.background import Background
 from vllm_fasttok.core.binding import check, ffi, lib
+from vllm_fasttok.core.cache.engines import entry_of, remember_engine
+from vllm_fasttok.core.cache.entries import NewEntry
 from vllm_fasttok.core.compile.decoders import CompiledDecoder
 from vllm_fasttok.core.compile.edits import Compiled
 from vllm_fasttok.core.decoder import Decoder
@@ -16,71 +18,92 @@ from vllm_fasttok.core.errors import Unsupported
 _DTYPES = {"double": "float64", "_Bool": "bool"}
 
 
-def build(kind: str, spec: Mapping[str, Any]) -> Any:
-    """Call ft_KIND_new on an ft_KIND_spec, and return a pointer that frees the result when dropped."""
-    return _Construction(kind, spec).result()
-
-
-def edit_model(spec: Mapping[str, Any]) -> Any:
-    """The same for ft_model_edit. The base must outlive the result."""
-    return _Construction("model", spec, "edit").result()
+def build(kind: str, spec: Mapping[str, Any], verb: str = "new") -> Any:
+    """Call ft_KIND_VERB on a spec, and return a pointer that frees the result when dropped."""
+    constructor, result = getattr(lib, f"ft_{kind}_{verb}"), ffi.new(f"ft_{kind} **")
+    arrays: list[Any] = []
+    _check(constructor(convert(ffi.typeof(constructor).args[0], spec, arrays), result), kind)
+    return ffi.gc(result[0], getattr(lib, f"ft_{kind}_free"))
 
 
 def build_decoder(compiled: CompiledDecoder) -> Decoder:
-    return _decoder_over(build("decoder", compiled.spec), compiled)
+    return Decoder(build("decoder", compiled.spec), compiled.spec["flags"].tobytes(), compiled.fallback_bytes)
 
 
-def start_engine(compiled: Compiled, decoder_class: type[Decoder] = Decoder) -> Callable[[], Engine]:
-    """Starts to build on other threads, which need no interpreter lock. The result waits for the engine."""
-    model = _Construction("model", compiled.spec).start()
-    tables = _Construction("decoder", compiled.decoder.spec).start()
+class EngineBuild:
+    """An engine in the making, with its entry for the cache. Use it in a `with` block.
 
-    def finish() -> Engine:
-        decoder = _decoder_over(tables.result(), compiled.decoder, decoder_class)
-        basis = compiled.basis
-        return Engine(model.result(), compiled.spec["id_count"], decoder, compiled.summary, lambda: basis)
+    The entry's images are written as soon as they are built, but it counts only once `keep` has completed it.
+    """
 
-    return finish
+    def __init__(self, digest: bytes, compiled: Compiled, decoder_class: type[Decoder] = Decoder) -> None:
+        """The digest must cover all that the specs were compiled from."""
+        self._digest, self._compiled, self._decoder_class = digest, compiled, decoder_class
+        arrays: list[Any] = []
+        specs = [
+            convert(ffi.typeof(f"ft_{kind}_spec *"), spec, arrays)
+            for kind, spec in (("model", compiled.spec), ("decoder", compiled.decoder.spec))
+        ]
+        self._built = ffi.gc(ffi.new("ft_built *"), _free_built)
+        self._entry = NewEntry(digest)
+        self._call = Background(
+            lib.ft_build_both, *specs, self._entry.descriptor, self._built, keeping=arrays
+        )
 
-
-def _decoder_over(tables: Any, compiled: CompiledDecoder, kind: type[Decoder] = Decoder) -> Decoder:
-    return kind(tables, compiled.spec["flags"].tobytes(), compiled.fallback_bytes)
-
-
-class _Construction:
-    """One call of a constructor of the core."""
-
-    def __init__(self, kind: str, spec: Mapping[str, Any], verb: str = "new") -> None:
-        self._kind, self._constructor = kind, getattr(lib, f"ft_{kind}_{verb}")
-        self._arrays: list[Any] = []
-        self._spec = convert(ffi.typeof(self._constructor).args[0], spec, self._arrays)
-        self._status = lib.FT_NO_MEMORY  # which is all that could stop `_run`
-        self._thread: Thread | None = None
-
-    def start(self) -> "_Construction":
-        thread = Thread(target=self._run, name="fasttok-build")
-        try:
-            thread.start()
-        except RuntimeError:  # the process may have no more threads
-            return self
-        self._thread = thread
+    def __enter__(self) -> "EngineBuild":
         return self
 
-    def _run(self) -> None:
-        pointer = ffi.new(f"ft_{self._kind} **")
-        status = self._constructor(self._spec, pointer)
-        self._built = ffi.gc(pointer[0], getattr(lib, f"ft_{self._kind}_free"))
-        self._status = status
+    def __exit__(self, *_: object) -> None:
+        self._call.cancel()  # it may be writing to the entry's file
+        self._entry.close()
+        ffi.release(self._built)
+        del self._compiled, self._call
+        lib.ft_trim_heap()
 
-    def result(self) -> Any:
-        if self._thread:
-            self._thread.join()
-        else:
-            self._run()
-        if self._status == lib.FT_BAD_TABLE:
-            raise Unsupported(f"the tables of the {self._kind} are inconsistent or past a limit")
-        check(self._status)
-        return self._built
+    def start(self) -> None:
+        """Builds on another thread, which needs no interpreter lock until it is done."""
+        self._call.start()
+
+    def engine(self) -> Engine:
+        """Builds or waits. Call it once."""
+        status = self._call.status()
+        compiled, basis, built = self._compiled, self._compiled.basis, self._built
+        _check(status, "decoder" if built.model else "model")
+        flags, fallback_bytes = compiled.decoder.spec["flags"].tobytes(), compiled.decoder.fallback_bytes
+        decoder = self._decoder_class(_take(built, "decoder"), flags, fallback_bytes)
+        return Engine(
+            _take(built, "model"), compiled.spec["id_count"], decoder, compiled.summary, lambda: basis
+        )
+
+    def keep(self, engine: Engine) -> Engine:
+        """For its engine, once that has passed its probe."""
+        remember_engine(self._digest, engine)
+        if (built := self._built).is_written:
+            images = [
+                ffi.buffer(image.data, size) for image, size in zip(built.images, built.sizes, strict=True)
+            ]
+            self._entry.complete(entry_of(engine, *images), written=len(images))
+        return engine
+
+
+def _take(built: Any, kind: str) -> Any:
+    """Moves a pointer out of an ft_built."""
+    pointer = getattr(built, kind)
+    setattr(built, kind, ffi.NULL)
+    return ffi.gc(pointer, getattr(lib, f"ft_{kind}_free"))
+
+
+def _free_built(built: Any) -> None:
+    lib.ft_model_free(built.model)
+    lib.ft_decoder_free(built.decoder)
+    for image in built.images:
+        lib.ft_buffer_free(ffi.addressof(image))
+
+
+def _check(status: int, kind: str) -> None:
+    if status == lib.FT_BAD_TABLE:
+        raise Unsupported(f"the tables of the {kind} are inconsistent or past a limit")
+    check(status)
 
 
 def convert(ctype: Any, value: Any, alive: list[Any]) -> Any:

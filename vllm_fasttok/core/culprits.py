@@ -3,13 +3,17 @@
 A message holds no more of the user's text than the one character at fault.
 """
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
+from vllm_fasttok.core.lazy import np
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 def check_texts(texts: Sequence[Any], *, is_batch: bool) -> None:

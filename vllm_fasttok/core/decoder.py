@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any
 
 from vllm_fasttok.core import _glue
 from vllm_fasttok.core.binding import address, lib
 from vllm_fasttok.core.errors import Declined
+from vllm_fasttok.core.lazy import np
 from vllm_fasttok.core.stream import DecodeStream, Endings
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class Decoder:
@@ -23,7 +24,7 @@ class Decoder:
 
     def __init__(self, tables: Any, flags: bytes, fallback_bytes: dict[int, int] | None) -> None:
         """`tables` is an ft_decoder that frees itself. The rest is as in its CompiledDecoder."""
-        self.tables, self.flags, self.fallback_bytes = tables, flags, fallback_bytes
+        self.flags, self.fallback_bytes = flags, fallback_bytes
         self._native = _glue.Decoder(address(tables), tables)
         self.decode = self._native.decode
         self.endings = None

@@ -4,7 +4,6 @@ The bytes are those that the engine's digest was taken from, whatever has become
 name these classes.
 """
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from vllm_fasttok.core.cache.engines import find_engine
 from vllm_fasttok.core.cache.keys import digest_of
 from vllm_fasttok.core.engine import Engine, StockAnswers
 from vllm_fasttok.core.files import parse_file
+from vllm_fasttok.core.json_lists import ListReading
 from vllm_fasttok.core.stock import StockBackend, StockTekken
 from vllm_fasttok.core.tekken import TekkenBackend
 
@@ -71,9 +71,11 @@ class DeferredFile(Deferred):
         return parse_file(self._data, self._name)
 
     def _compile(self) -> Engine:
+        reading = ListReading(self._data, rounds_as_stock=True)
+        reading.start()
         from vllm_fasttok.core.loading import compile_file  # here, since a cached engine needs no compiler
 
-        return compile_file(self._digest, self._data, lambda: self._backend)
+        return compile_file(self._digest, reading, lambda: self._backend)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DeferredFile, (self._data,)
@@ -111,6 +113,8 @@ class DeferredTekken(Deferred, StockTekken):
         self._data, self._digest, self._adds_eos = data, digest, adds_eos
 
     def _load(self) -> TekkenBackend:
+        import tempfile
+
         from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 
         with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,4 @@
-"""Starts to build an engine from a tokenizer.json before stock has loaded it.
+"""Compiles a tokenizer.json before stock has loaded it.
 
 Stock holds the interpreter's lock while it loads, so only the core can work meanwhile, and its input must be
 ready before. That input is what stock is expected to make of the file:
@@ -6,27 +6,32 @@ ready before. That input is what stock is expected to make of the file:
 - Stock reads the file without its vocabulary, merges and added tokens, which takes no time, and so gives the
   stages and the model's options in their usual form.
 - The vocabulary and the merges are read by the core. A merge that is listed twice counts at its last place in
-  both. A token that is listed twice shows in the size of the vocabulary.
+  both. A token that is listed twice shows in the size of the vocabulary. Scores are rounded
+  as stock rounds them, which is probed.
 - The added tokens are taken as the file states them, though stock may number them otherwise.
 
 The draft is used only if stock then agrees on the kind of model, that size and the added tokens.
 """
 
 import json
-from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import tokenizers
 
-from vllm_fasttok.core.building import start_engine
 from vllm_fasttok.core.compile.added import AddedToken
-from vllm_fasttok.core.compile.listed import read_lists
+from vllm_fasttok.core.compile.edits import Compiled
+from vllm_fasttok.core.compile.listed import Listed, read_lists
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
-from vllm_fasttok.core.engine import Engine
+from vllm_fasttok.core.errors import is_panic
+from vllm_fasttok.core.json_lists import ListReading
+
+# Stock reads the first three one bit off.
+_SCORES = b"-2.0122928619384766 -7.4715776443481445 -20.364553451538086 -12.953195571899414 -0.0 -14".split()
 
 
 class Draft(NamedTuple):
-    finish: Callable[[], Engine]
+    compiled: Compiled
     model_type: str
     vocab_size: int
     added: list[AddedToken]
@@ -36,31 +41,48 @@ class Draft(NamedTuple):
         return found == (self.model_type, self.vocab_size, self.added)
 
 
-def start_draft(data: bytes) -> Draft | None:
+def draft_of(reading: ListReading) -> Draft | None:
     """None for a file that must wait for stock, which also reports whatever is wrong with it."""
     try:
-        return _start(data)
+        return _compile(read_lists(reading))
     except BaseException as error:
-        if isinstance(error, Exception) or type(error).__name__ == "PanicException":
+        if isinstance(error, Exception) or is_panic(error):
             return None
         raise
 
 
-def _start(data: bytes) -> Draft | None:
-    listed = read_lists(data)
-    if listed.vocab.scores is not None:  # stock's parser misses some by one bit, and its scores count
-        return None
-    rest = json.loads(listed.rest)
+def _compile(listed: Listed) -> Draft | None:
+    rest = json.loads(listed.rest, object_pairs_hook=_without_repeats)
     stated = sorted(rest.pop("added_tokens", ()), key=lambda token: token["id"])
+    options = {}
+    if listed.vocab.scores is not None:
+        if not _stock_rounds_as_known():
+            return None
+        options["unk_id"] = rest["model"].pop("unk_id", None)  # which stock would miss in the vocabulary
     skeleton = tokenizers.Tokenizer.from_str(json.dumps(rest))
-    added = [_expected(token, skeleton.normalizer) for token in stated]
+    normalizer = skeleton.normalizer
+    added = [_expected(token, normalizer) for token in stated]
     config = listed.fill_in(json.loads(skeleton.to_str()))
-    return Draft(
-        start_engine(compile_pipeline(config, added)), config["model"]["type"], len(listed.vocab), added
-    )
+    config["model"] |= options
+    return Draft(compile_pipeline(config, added), config["model"]["type"], len(listed.vocab), added)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise ValueError("a key that comes twice")
+    return members
 
 
 def _expected(token: dict[str, Any], normalizer: Any) -> AddedToken:
-    content = token["content"]
-    pattern = normalizer.normalize_str(content) if normalizer is not None and token["normalized"] else content
-    return AddedToken(token["id"], content, pattern, *(token[flag] for flag in AddedToken._fields[3:]))
+    content, normalized = token["content"], token["normalized"]
+    pattern = normalizer.normalize_str(content) if normalized and normalizer is not None else content
+    flags = token["special"], normalized, token["single_word"], token["lstrip"], token["rstrip"]
+    return AddedToken(token["id"], content, pattern, *flags)
+
+
+@cache
+def _stock_rounds_as_known() -> bool:
+    data = b'{"model":{"type":"Unigram","vocab":[%b]}}' % b",".join(b'["a",%b]' % score for score in _SCORES)
+    ours = read_lists(ListReading(data, rounds_as_stock=True))
+    theirs = read_lists(ListReading(tokenizers.Tokenizer.from_buffer(data).to_str().encode()))
+    return bytes(ours.vocab.scores) == bytes(theirs.vocab.scores)  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from typing import Any
 
 from vllm_fasttok.core import _glue
 from vllm_fasttok.core.binding import address, ffi
-from vllm_fasttok.core.building import build_decoder, edit_model
+from vllm_fasttok.core.building import build, build_decoder
 from vllm_fasttok.core.compile.added import AddedToken
 from vllm_fasttok.core.compile.cuts import Cuts
 from vllm_fasttok.core.compile.edits import Basis, Json
@@ -61,7 +61,7 @@ def with_edits(engine: Engine, added: list[AddedToken], post_processor: Json | N
         return None
     cuts = basis.cuts.beside(added)
     spec = basis.compile(added, cuts, processors, post_processor is not None)
-    model = edit_model({"base": root.model, **spec})
+    model = build("model", {"base": root.model, **spec}, "edit")
     encoder = _glue.Encoder(address(model), (model, root), spec["id_count"])
     return EditedEngine(root, encoder, cuts, added, basis.summary(processors))
 

@@ -5,19 +5,21 @@ stock itself fails (a truncation that cannot be met, an unknown character with n
 repeats a declined call on stock, to give stock's own answer or error.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
 from vllm_fasttok.core.binding import address, ffi, lib, simd
 from vllm_fasttok.core.decoder import Decoder
+from vllm_fasttok.core.lazy import batch, np
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from vllm_fasttok.core.batch import Batch
     from vllm_fasttok.core.compile.edits import Basis
 
 
@@ -80,7 +82,7 @@ class Engine:
         id_count: int,
         decoder: Decoder,
         summary: str,
-        get_basis: Callable[[], "Basis | None"],
+        get_basis: Callable[[], Basis | None],
     ) -> None:
         """`model` is an ft_model that frees itself, and all its ids are below `id_count`."""
         self.model, self.id_count, self.summary = model, id_count, summary
@@ -93,7 +95,7 @@ class Engine:
         self.decode_utf8 = decoder.decode_utf8
 
     @cached_property
-    def basis(self) -> "Basis | None":
+    def basis(self) -> Basis | None:
         """Of an engine that can be edited."""
         return self._get_basis()
 
@@ -132,7 +134,7 @@ class Engine:
 
     def encode_utf8(self, data: Any, offsets: NDArray[np.integer], options: Options) -> Batch:
         """Encode the texts data[offsets[i] : offsets[i + 1]] of any buffer, as Arrow stores strings."""
-        return _batch(self._encoder.encode_utf8(data, hold_offsets(offsets), options), options)
+        return _batch(self._encoder.encode_utf8(data, batch.hold_offsets(offsets), options), options)
 
     def describe(self) -> str:
         """The stages and the instruction set, on one line."""
@@ -142,7 +144,7 @@ class Engine:
 def _rows(
     texts: Sequence[Any], options: Options, pairs: Sequence[Any] | None, pre_split: bool
 ) -> tuple[Any, ...]:
-    firsts, seconds = hold_texts(texts), () if pairs is None else hold_texts(pairs)
+    firsts, seconds = batch.hold_texts(texts), () if pairs is None else batch.hold_texts(pairs)
     if pairs is not None and len(firsts) != len(seconds):
         raise ValueError(f"the batch has {len(firsts)} texts but {len(seconds)} pairs")
     return firsts, options, seconds, pre_split
@@ -150,7 +152,7 @@ def _rows(
 
 def _batch(arrays: tuple[Any, ...], options: Options) -> Batch:
     ids, offsets, type_ids, special_mask, spans, sources, records = arrays
-    return Batch(
+    return batch.Batch(
         np.frombuffer(ids, np.uint32),
         np.frombuffer(offsets, np.int64),
         np.frombuffer(type_ids, np.uint8) if options.with_layout else None,

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import msgspec
 import tokenizers
 
 from vllm_fasttok.core.backends import restore_backend
-from vllm_fasttok.core.building import start_engine
-from vllm_fasttok.core.cache.engines import find_engine, keep_engine
+from vllm_fasttok.core.building import EngineBuild
+from vllm_fasttok.core.cache.engines import find_engine
 from vllm_fasttok.core.cache.keys import digest_of
 from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.compile.decoders import compile_joining
@@ -20,9 +19,10 @@ from vllm_fasttok.core.compile.listed import read_lists
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
 from vllm_fasttok.core.compile.ranks import compile_ranks
 from vllm_fasttok.core.decoder import TekkenDecoder
-from vllm_fasttok.core.drafts import start_draft
+from vllm_fasttok.core.drafts import draft_of
 from vllm_fasttok.core.engine import Engine, Options, StockAnswers
-from vllm_fasttok.core.errors import Declined, Unsupported
+from vllm_fasttok.core.errors import Declined, Unsupported, is_panic
+from vllm_fasttok.core.json_lists import ListReading
 from vllm_fasttok.core.tekken import TekkenBackend
 from vllm_fasttok.core.threads import not_as_use
 from vllm_fasttok.core.unicode import VERSION_PROBE
@@ -44,24 +44,24 @@ def load_engine(backend: tokenizers.Tokenizer) -> Engine:
         serialized, added = _serialize(backend), read_added_tokens(backend)
         pipeline = memoryview(serialized)[serialized.index(b'"added_tokens":') :]
         digest = digest_of("backend", pipeline, repr(added))
-        if engine := find_engine(digest):
-            return engine
-        engine = _compile(serialized, added, backend)
-        if backend.truncation or backend.padding:
-            backend = restore_backend(serialized.decode())
-        return keep_engine(digest, _probed_on_backend(engine, backend, added))
+        return find_engine(digest) or _compile_backend(digest, serialized, added, backend)
 
 
-def compile_file(digest: bytes, data: bytes, load_stock: Callable[[], tokenizers.Tokenizer]) -> Engine:
+def compile_file(
+    digest: bytes, reading: ListReading, load_stock: Callable[[], tokenizers.Tokenizer]
+) -> Engine:
     """The same for a tokenizer.json, whose tables are built while stock loads it."""
-    draft = start_draft(data)
-    backend = load_stock()
     with _surviving_panics():
-        added = read_added_tokens(backend)
-        is_right = draft and draft.matches(backend, added)
-        engine = draft.finish() if draft and is_right else _compile(_serialize(backend), added, backend)
-        del draft  # before the heap is trimmed
-        return keep_engine(digest, _probed_on_backend(engine, backend, added))
+        if draft := draft_of(reading):
+            with EngineBuild(digest, draft.compiled) as build:
+                build.start()
+                backend = load_stock()
+                added = read_added_tokens(backend)
+                if draft.matches(backend, added):
+                    del draft  # before the heap is trimmed
+                    return build.keep(_probed_on_backend(build.engine(), backend, added))
+        backend = load_stock()
+        return _compile_backend(digest, _serialize(backend), read_added_tokens(backend), backend)
 
 
 def load_tiktoken_engine(encoding: Any) -> Engine:
@@ -70,9 +70,9 @@ def load_tiktoken_engine(encoding: Any) -> Engine:
     if engine := find_engine(digest):
         return engine
     spec, tokens, special_ids = compile_ranks(encoding)
-    engine = start_engine(Compiled(spec, compile_joining(tokens, special_ids), "tiktoken ranks"))()
     encode = partial(encoding.encode, allowed_special="all")
-    return keep_engine(digest, _probed(engine, encode, encoding.decode))
+    with EngineBuild(digest, Compiled(spec, compile_joining(tokens, special_ids), "tiktoken ranks")) as build:
+        return build.keep(_probed(build.engine(), encode, encoding.decode))
 
 
 def load_tekken_engine(backend: TekkenBackend) -> Engine:
@@ -86,13 +86,16 @@ def load_tekken_engine(backend: TekkenBackend) -> Engine:
     spec, tokens, _ = compile_ranks(backend.encoding, len(specials), [template])
     tokens[: len(specials)] = map(str.encode, specials)
     compiled = Compiled(spec, compile_joining(tokens, range(len(specials))), "Tekken ranks")
-    engine = start_engine(compiled, TekkenDecoder)()
-    engine.answers = _answers_of(backend, specials)
-    return keep_engine(digest, _probed(engine, lambda text: backend.encode(text).ids, backend.decode))
+    with EngineBuild(digest, compiled, TekkenDecoder) as build:
+        engine = _probed(build.engine(), lambda text: backend.encode(text).ids, backend.decode)
+        engine.answers = _answers_of(backend, specials)
+        return build.keep(engine)
 
 
 def _ranks_of(encoding: Any) -> bytes:
     """All that defines a tiktoken.Encoding."""
+    import msgspec  # here, since nothing else in a first load needs it
+
     parts = encoding._pat_str, encoding._special_tokens, encoding._mergeable_ranks
     return msgspec.msgpack.encode(parts, enc_hook=int)  # ranks may be numpy's integers
 
@@ -102,7 +105,7 @@ def _surviving_panics() -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        if type(error).__name__ != "PanicException":  # which cannot be imported
+        if not is_panic(error):
             raise
         raise Unsupported("a trial call, on which the installed library panics") from error
 
@@ -116,11 +119,20 @@ def _serialize(backend: tokenizers.Tokenizer) -> bytes:
         raise Unsupported("a stage that is written in Python") from error
 
 
-def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Engine:
-    listed = read_lists(serialized)
+def _compile_backend(
+    digest: bytes, serialized: bytes, added: list[AddedToken], backend: tokenizers.Tokenizer
+) -> Engine:
+    with EngineBuild(digest, _compile(serialized, added, backend)) as build:
+        if backend.truncation or backend.padding:
+            backend = restore_backend(serialized.decode())
+        return build.keep(_probed_on_backend(build.engine(), backend, added))
+
+
+def _compile(serialized: bytes, added: list[AddedToken], backend: tokenizers.Tokenizer) -> Compiled:
+    listed = read_lists(ListReading(serialized))
     if len(listed.vocab) != backend.get_vocab_size(with_added_tokens=False):
         raise Unsupported("tokens that share an id")  # the JSON keeps only one of them
-    return start_engine(compile_pipeline(listed.fill_in(json.loads(listed.rest)), added))()
+    return compile_pipeline(listed.fill_in(json.loads(listed.rest)), added)
 
 
 def _answers_of(backend: Any, added: list[str]) -> StockAnswers:

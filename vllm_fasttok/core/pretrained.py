@@ -41,7 +41,7 @@ def open_pretrained(name: str | Path, **kwargs: Any) -> Pretrained:
             engine = adapter_of(backend).compile()
             entry = _entry_of(backend, engine.digest, eos_token)
             if digest := files.digest_after(tokenizer):
-                write_entry(digest, lambda: entry)
+                write_entry(digest, entry)
             return Pretrained(_stock_in(entry).preloaded(backend, engine), eos_token)
     return Pretrained(adapter_of(backend), eos_token)
 

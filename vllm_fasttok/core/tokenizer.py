@@ -7,20 +7,23 @@ import operator
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import tokenizers
-from numpy.typing import NDArray
 
 from vllm_fasttok.core import _glue
-from vllm_fasttok.core.batch import Batch, hold_offsets, hold_texts
 from vllm_fasttok.core.culprits import check_ids, check_texts, read_utf8
 from vllm_fasttok.core.engine import Engine, Options
 from vllm_fasttok.core.errors import Declined, Unsupported
+from vllm_fasttok.core.lazy import batch, np
 from vllm_fasttok.core.pretrained import open_file, open_pretrained
 from vllm_fasttok.core.stock import StockBackend, StockTiktoken, adapter_of
 from vllm_fasttok.core.stream import DecodeStream
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from vllm_fasttok.core.batch import Batch
 
 logger = logging.getLogger("vllm_fasttok")
 
@@ -170,13 +173,13 @@ class Tokenizer:
             return self.encode_utf8(
                 data, offsets, add_special_tokens, device, split_special_tokens=split_special_tokens
             )
-        texts, options = hold_texts(texts), self.options(add_special_tokens, split_special_tokens)
+        texts, options = batch.hold_texts(texts), self.options(add_special_tokens, split_special_tokens)
         if (engine := self._engine_on(device)) is not None:
             try:
                 return engine.encode_batch(texts, options)
             except _FOR_STOCK:
                 pass
-        return Batch.of(self._encode_on_stock(texts, options, is_batch=True))
+        return batch.Batch.of(self._encode_on_stock(texts, options, is_batch=True))
 
     def encode_utf8(
         self,
@@ -200,9 +203,9 @@ class Tokenizer:
                 return engine.encode_utf8(data, offsets, options)
             except _FOR_STOCK:
                 pass
-        held = hold_offsets(offsets)
+        held = batch.hold_offsets(offsets)
         _glue.read_slices(data, held)  # checks the offsets
-        return Batch.of(self._stock.encode(read_utf8(data, held), options))
+        return batch.Batch.of(self._stock.encode(read_utf8(data, held), options))
 
     def decode(self, ids: Any, skip_special_tokens: bool = False) -> str:
         """The text of a sequence or an array of ids. Unknown ids are dropped.

@@ -4,7 +4,7 @@
 #include "fasttok/decoder.h"
 #include "fasttok/encoder.h"
 
-enum { FT_IMAGE_ALIGNMENT = 64 };
+enum { FT_IMAGE_ALIGNMENT = 64 }; // of an image's start and its size
 
 // The image replaces the buffer's contents. The model is one from ft_model_new or ft_model_load.
 FT_API ft_status ft_model_save(const ft_model *model, ft_buffer *image, size_t *size);
@@ -17,3 +17,21 @@ FT_API ft_status ft_decoder_save(const ft_decoder *decoder, ft_buffer *image, si
 // build of the core saved the image.
 FT_API ft_status ft_model_load(const void *image, size_t size, ft_model **model);
 FT_API ft_status ft_decoder_load(const void *image, size_t size, ft_decoder **decoder);
+
+// The `token_texts` of the model's spec, which a process that has loaded the model lacks otherwise.
+FT_API ft_strings ft_model_token_texts(const ft_model *model);
+
+// Start from zeros, and free the model, the decoder and the images even after a failure.
+typedef struct {
+    ft_model *model;
+    ft_decoder *decoder;
+    ft_buffer images[2]; // of those two
+    size_t sizes[2];
+    bool is_written;
+} ft_built;
+
+// Builds a model and a decoder. Unless `file` is negative, it also tries to write their images to that
+// descriptor, end to end. All this is one call so that a Python thread can do it while another holds the
+// interpreter's lock.
+FT_API ft_status ft_build_both(const ft_model_spec *model, const ft_decoder_spec *decoder, int file,
+                               ft_built *built);

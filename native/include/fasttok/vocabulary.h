@@ -12,13 +12,15 @@ typedef struct {
     size_t start, end; // of the list in the JSON, with its brackets; both 0 if there is none
 } ft_json_list;
 
+// Stock writes a score so that it can be read back exactly, but its own reader misses some by one bit.
+typedef enum { FT_SCORES_EXACT, FT_SCORES_AS_STOCK } ft_score_reading;
+
 // Reads "vocab" and "merges" of "model". The merges come as their left and right parts in turn.
 //
 // It takes any bytes, and gives FT_BAD_TABLE for all but the plain forms. It is no check that stock accepts
-// the JSON, but what it reads of one that stock accepts is what stock reads, apart from the last bit of a
-// score.
-FT_API ft_status ft_read_vocabulary(const uint8_t *json, size_t size, ft_json_list *vocab,
-                                    ft_json_list *merges);
+// the JSON, but what it reads of one that stock accepts is what stock reads.
+FT_API ft_status ft_read_vocabulary(const uint8_t *json, size_t size, ft_score_reading scores,
+                                    ft_json_list *vocab, ft_json_list *merges);
 
 // How code points become the bytes that the core meets in a text.
 typedef struct {

@@ -79,11 +79,11 @@ ft_status ft_image_end(ft_image *image, size_t *size) {
     put(image, image->output, 0, &header, sizeof header, sizeof header);
     put(image, image->output, header.records_start, image->records.data, header.records_size,
         header.records_size);
-    put(image, image->output, links_start, image->links.data, links_size, links_size);
+    put(image, image->output, links_start, image->links.data, links_size, with_slack(links_size));
     ft_buffer_free(&image->records);
     ft_buffer_free(&image->links);
     ft_buffer_free(&image->originals);
-    *size = links_start + links_size;
+    *size = links_start + with_slack(links_size);
     return image->has_failed ? FT_NO_MEMORY : FT_OK;
 }
 
@@ -96,9 +96,9 @@ static bool header_valid(const ft_image_header *header, size_t size, size_t root
     if (header->records_start % FT_IMAGE_ALIGNMENT || header->records_size % FT_IMAGE_ALIGNMENT) return false;
     if (header->records_size < root_size || !fits(header->records_start, header->records_size, size))
         return false;
-    size_t links_size = size - header->records_start - header->records_size;
-    return links_size % sizeof(ft_image_link) == 0 &&
-           links_size / sizeof(ft_image_link) == header->link_count;
+    size_t rest = size - header->records_start - header->records_size;
+    return header->link_count <= rest / sizeof(ft_image_link) &&
+           with_slack(header->link_count * sizeof(ft_image_link)) == rest;
 }
 
 static bool link_valid(const ft_image_header *header, const ft_image_link *link) {

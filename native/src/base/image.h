@@ -6,7 +6,7 @@
 //
 //     header | tables | records, the root first | links
 //
-// Each table and record is aligned, and has FT_SLACK zeros after it.
+// Each table and record, and the list of links, is aligned and has FT_SLACK zeros after it.
 #pragma once
 
 #include "base/base.h"

@@ -175,6 +175,10 @@ ft_status ft_model_load(const void *image, size_t size, ft_model **model) {
     return FT_OK;
 }
 
+ft_strings ft_model_token_texts(const ft_model *model) {
+    return model->token_texts;
+}
+
 void ft_model_free(ft_model *model) {
     if (!model) return;
     if (model->owns == FT_OWNS_RECORDS) {

@@ -8,11 +8,12 @@
 #include "base/utf8.h"
 #include "fasttok/vocabulary.h"
 
-enum { LONGEST_NUMBER = 63, LONGEST_ID = 10 };
+enum { LONGEST_NUMBER = 63, MOST_EXACT_POWER = 22 };
 
 typedef struct {
     const uint8_t *start, *at, *end;
     ft_json_list *vocab, *merges;
+    ft_score_reading scores;
     locale_t plain_locale; // the process's own may write a decimal comma
     bool has_model;
 } reader;
@@ -138,28 +139,53 @@ static ft_status add_number(ft_json_list *vocab, double number) {
     return FT_OK;
 }
 
+// Appends digits to the number while it surely stays within 64 bits, and returns how many. If any are left,
+// the caller finds no comma or bracket after the number.
+static int read_digits(reader *r, uint64_t *number) {
+    int count = 0;
+    for (; *number < UINT64_MAX / 10 && r->at < r->end && is_digit(*r->at); r->at++) {
+        *number = *number * 10 + (*r->at - '0');
+        count++;
+    }
+    return count;
+}
+
 static ft_status read_token_with_id(reader *r) {
     FT_TRY(read_string(r, r->vocab, false));
     FT_TRY(expect(r, ':'));
-    if (!is_digit(peek(r))) return FT_BAD_TABLE;
+    peek(r);
     uint64_t id = 0;
-    for (size_t digits = 0; digits < LONGEST_ID && r->at < r->end && is_digit(*r->at); digits++) {
-        id = id * 10 + (*r->at - '0');
-        r->at++;
-    }
-    return add_number(r->vocab, id);
+    return read_digits(r, &id) ? add_number(r->vocab, id) : FT_BAD_TABLE;
+}
+
+static ft_status read_exact_score(reader *r) {
+    peek(r);
+    char text[LONGEST_NUMBER + 1] = {0}, *end;
+    memcpy(text, r->at, FT_MIN(r->end - r->at, LONGEST_NUMBER));
+    double score = strtod_l(text, &end, r->plain_locale);
+    r->at += end - text;
+    return end > text ? add_number(r->vocab, score) : FT_BAD_TABLE;
+}
+
+// Stock rounds twice: all the digits to a double, and then their quotient by a power of ten.
+static ft_status read_score_as_stock(reader *r) {
+    bool is_negative = take(r, '-');
+    uint64_t digits = 0;
+    if (!read_digits(r, &digits)) return FT_BAD_TABLE;
+    int decimals = take(r, '.') ? read_digits(r, &digits) : 0;
+    if (decimals > MOST_EXACT_POWER) return FT_BAD_TABLE;
+    double power = 1;
+    for (int i = 0; i < decimals; i++) power *= 10;
+    double size = (double)digits / power;
+    return add_number(r->vocab, is_negative ? -size : size);
 }
 
 static ft_status read_token_with_score(reader *r) {
     FT_TRY(expect(r, '['));
     FT_TRY(read_string(r, r->vocab, false));
     FT_TRY(expect(r, ','));
-    peek(r);
-    char text[LONGEST_NUMBER + 1] = {0}, *end;
-    memcpy(text, r->at, FT_MIN(r->end - r->at, LONGEST_NUMBER));
-    FT_TRY(add_number(r->vocab, strtod_l(text, &end, r->plain_locale)));
-    r->at += end - text;
-    return end > text ? expect(r, ']') : FT_BAD_TABLE;
+    FT_TRY(r->scores == FT_SCORES_EXACT ? read_exact_score(r) : read_score_as_stock(r));
+    return expect(r, ']');
 }
 
 static ft_status read_merge(reader *r) {
@@ -242,10 +268,11 @@ static bool start_list(ft_json_list *list) {
     return offsets && ft_buffer_reserve(&list->codes, 0) && ft_buffer_reserve(&list->numbers, 0);
 }
 
-ft_status ft_read_vocabulary(const uint8_t *json, size_t size, ft_json_list *vocab, ft_json_list *merges) {
+ft_status ft_read_vocabulary(const uint8_t *json, size_t size, ft_score_reading scores, ft_json_list *vocab,
+                             ft_json_list *merges) {
     if (size > FT_MAX_TEXT_BYTES) return FT_BAD_TABLE;
     if (!start_list(vocab) || !start_list(merges)) return FT_NO_MEMORY;
-    reader r = {json, json, json + size, vocab, merges, newlocale(LC_ALL_MASK, "C", NULL), false};
+    reader r = {json, json, json + size, vocab, merges, scores, newlocale(LC_ALL_MASK, "C", NULL), false};
     if (!r.plain_locale) return FT_NO_MEMORY;
     ft_status status = read_items(&r, "{}", read_member_of_tokenizer);
     freelocale(r.plain_locale);

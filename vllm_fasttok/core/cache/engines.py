@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from vllm_fasttok.core.binding import check, ffi, lib
-from vllm_fasttok.core.cache.entries import Entry, read_entry, write_entry
+from vllm_fasttok.core.cache.entries import Entry, read_entry
 from vllm_fasttok.core.decoder import Decoder, TekkenDecoder
 from vllm_fasttok.core.engine import Engine, StockAnswers
 
@@ -19,21 +19,17 @@ _engines: WeakValueDictionary[bytes, Engine] = WeakValueDictionary()
 def find_engine(digest: bytes) -> Engine | None:
     engine = _engines.get(digest)
     if engine is None and (entry := read_entry(digest)):
-        engine = _engines[digest] = _engine_in(entry)
-        engine.digest = digest
+        engine = _engine_in(entry)
+        remember_engine(digest, engine)
     return engine
 
 
-def keep_engine(digest: bytes, engine: Engine) -> Engine:
-    """The digest must cover all that the engine was compiled from."""
+def remember_engine(digest: bytes, engine: Engine) -> None:
     engine.digest = digest
     _engines[digest] = engine
-    write_entry(digest, partial(_entry_of, engine))
-    lib.ft_trim_heap()
-    return engine
 
 
-def _entry_of(engine: Engine) -> Entry:
+def entry_of(engine: Engine, model_image: Any, decoder_image: Any) -> Entry:
     decoder, fallback_bytes = engine.decoder, engine.decoder.fallback_bytes
     facts = {
         "id_count": engine.id_count,
@@ -43,8 +39,8 @@ def _entry_of(engine: Engine) -> Entry:
         "fallback_bytes": None if fallback_bytes is None else [*fallback_bytes.items()],
     }
     sections = {
-        "model": _save("model", engine.model),
-        "decoder": _save("decoder", decoder.tables),
+        "model": model_image,
+        "decoder": decoder_image,
         "flags": decoder.flags,
         **(engine.basis.pack() if engine.basis else {}),
     }
@@ -57,21 +53,15 @@ def _engine_in(entry: Entry) -> Engine:
     tables = _load("decoder", sections["decoder"])
     decoder = _DECODERS[facts["decoder"]](tables, bytes(sections["flags"]), fallback_bytes)
     model = _load("model", sections["model"])
-    engine = Engine(model, facts["id_count"], decoder, facts["summary"], partial(_basis_in, entry))
+    engine = Engine(model, facts["id_count"], decoder, facts["summary"], partial(_basis_in, entry, model))
     engine.answers = facts["answers"] and StockAnswers(*facts["answers"])
     return engine
 
 
-def _basis_in(entry: Entry) -> "Basis | None":
+def _basis_in(entry: Entry, model: Any) -> "Basis | None":
     from vllm_fasttok.core.compile.edits import Basis  # here, since only an edit needs the compiler
 
-    return Basis.unpack(entry.sections) if "basis" in entry.sections else None
-
-
-def _save(kind: str, pointer: Any) -> memoryview:
-    image, size = ffi.gc(ffi.new("ft_buffer *"), lib.ft_buffer_free), ffi.new("size_t *")
-    check(getattr(lib, f"ft_{kind}_save")(pointer, image, size))
-    return memoryview(ffi.buffer(ffi.gc(image.data, lambda _: image), size[0]))
+    return Basis.unpack(entry.sections, model) if "basis" in entry.sections else None
 
 
 def _load(kind: str, section: memoryview) -> Any:

@@ -1,28 +1,29 @@
 """The format of an entry:
 
-    checksum | size of the index | index | sections
+    sections | index | size of the index | checksum
 
-The checksum covers all that follows it, and is keyed with the entry's key, so a file fails it under any other
-name. Nothing is parsed before it has passed. The index is JSON, with the entry's facts and the size of each
-section. Each section is aligned as an image of the core must be.
+The checksum covers all before it, and is keyed with the entry's key, so a file fails it under any other name.
+Nothing is parsed before it has passed. The index is JSON, with the entry's facts and the size of each
+section. Each section is padded to the alignment of the core's images.
 """
 
 import json
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from blake3 import blake3
 
 from vllm_fasttok import settings
 from vllm_fasttok.core.binding import lib
-from vllm_fasttok.core.cache.folder import map_file, write_file
+from vllm_fasttok.core.cache.folder import NewFile, map_file
 from vllm_fasttok.core.cache.keys import key_of, software_is_unchanged
 
 logger = logging.getLogger("vllm_fasttok")
 
-_CHECKSUM_END = blake3.digest_size
-_INDEX_START = _CHECKSUM_END + 8
+_CHECKSUM_START = -blake3.digest_size
+_INDEX_END = _CHECKSUM_START - 8
 
 
 class Entry(NamedTuple):
@@ -35,49 +36,70 @@ def read_entry(digest: bytes) -> Entry | None:
     if not (folder := settings.cache_folder()):
         return None
     key = key_of(digest)
-    try:
+    with _doing_without():
         return _parse(map_file(folder, key), key)
-    except (OSError, ValueError) as reason:
-        logger.debug("vllm-fasttok has no entry in %s: %s", folder, reason)
-        return None
+    return None
 
 
-def write_entry(digest: bytes, make_entry: Callable[[], Entry]) -> None:
-    """Makes the entry only if the cache is on."""
-    if not (folder := settings.cache_folder()) or not software_is_unchanged():
-        return
-    key = key_of(digest)
+def write_entry(digest: bytes, entry: Entry) -> None:
+    with closing(NewEntry(digest)) as new:
+        new.complete(entry)
+
+
+class NewEntry:
+    """Its first sections may be written to `descriptor` beforehand. That is -1 if there is no file."""
+
+    def __init__(self, digest: bytes) -> None:
+        self._key, self.descriptor = key_of(digest), -1
+        self._file: NewFile | None = None
+        if folder := settings.cache_folder():
+            with _doing_without():
+                self._file = NewFile(folder, self._key)
+                self.descriptor = self._file.descriptor
+
+    def complete(self, entry: Entry, written: int = 0) -> None:
+        """`written` is how many of its sections the file has already. They must need no padding."""
+        if self._file and software_is_unchanged():
+            with _doing_without():
+                self._file.complete(_lay_out(entry, self._key)[2 * written :])
+
+    def close(self) -> None:
+        if self._file:
+            with _doing_without():
+                self._file.close()
+
+
+@contextmanager
+def _doing_without() -> Iterator[None]:
     try:
-        write_file(folder, key, _lay_out(make_entry(), key))
-    except (OSError, MemoryError) as reason:
-        logger.debug("vllm-fasttok cannot write to %s: %s", folder, reason)
+        yield
+    except (OSError, ValueError) as reason:
+        logger.debug("vllm-fasttok does without an entry of its cache: %s", reason)
 
 
 def _lay_out(entry: Entry, key: bytes) -> list[Any]:
+    """Each section and its padding, and then the rest."""
     sizes = {name: len(section) for name, section in entry.sections.items()}
     index = json.dumps([entry.facts, sizes]).encode()
-    parts, position = [len(index).to_bytes(8, "little"), index], _INDEX_START + len(index)
-    for section in entry.sections.values():
-        parts += (bytes(_aligned(position) - position), section)
-        position = _aligned(position) + len(section)
+    parts = [part for section in entry.sections.values() for part in (section, bytes(_padding(len(section))))]
+    parts += (index, len(index).to_bytes(8, "little"))
     checksum = blake3(key=key)
     for part in parts:
         checksum.update(part)
-    return [checksum.digest(), *parts]
+    return [*parts, checksum.digest()]
 
 
 def _parse(data: memoryview, key: bytes) -> Entry:
-    if blake3(data[_CHECKSUM_END:], key=key).digest() != data[:_CHECKSUM_END]:
+    if blake3(data[:_CHECKSUM_START], key=key).digest() != data[_CHECKSUM_START:]:
         raise ValueError("the checksum differs")
-    position = _INDEX_START + int.from_bytes(data[_CHECKSUM_END:_INDEX_START], "little")
-    facts, sizes = json.loads(bytes(data[_INDEX_START:position]))
-    sections = {}
+    index_size = int.from_bytes(data[_INDEX_END:_CHECKSUM_START], "little")
+    facts, sizes = json.loads(bytes(data[_INDEX_END - index_size : _INDEX_END]))
+    sections, start = {}, 0
     for name, size in sizes.items():
-        start = _aligned(position)
-        position = start + size
-        sections[name] = data[start:position]
+        sections[name] = data[start : start + size]
+        start += size + _padding(size)
     return Entry(facts, sections)
 
 
-def _aligned(position: int) -> int:
-    return position + -position % int(lib.FT_IMAGE_ALIGNMENT)
+def _padding(size: int) -> int:
+    return -size % int(lib.FT_IMAGE_ALIGNMENT)

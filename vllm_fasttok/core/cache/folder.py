@@ -61,23 +61,29 @@ def _is_local(device: int) -> bool:
     return not mount or bool(_LOCAL_FILE_SYSTEMS.fullmatch(mount[1]))
 
 
-def write_file(folder: Path, key: bytes, parts: Sequence[Any]) -> None:
-    """Raises OSError, and then leaves nothing behind. A checksum stands in for syncing."""
-    size = sum(map(len, parts))
-    if size > MOST_BYTES:
-        raise OSError("larger than the cache")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    unfinished = folder / f"{key.hex()}.{os.urandom(8).hex()}.part"
-    descriptor = os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IRUSR)
-    try:
-        with open(descriptor, "wb", buffering=0):
-            # In one call, so that the kernel can hold it in huge pages.
-            if os.writev(descriptor, parts) != size:
-                raise OSError("the disk is full")
-        unfinished.replace(_path_of(folder, key))
-    finally:
-        unfinished.unlink(missing_ok=True)
-    _evict(folder)
+class NewFile:
+    """A file under its temporary name. Every step may raise OSError, and `close` leaves nothing behind."""
+
+    def __init__(self, folder: Path, key: bytes) -> None:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._path, self._unfinished = (
+            _path_of(folder, key),
+            folder / f"{key.hex()}.{os.urandom(8).hex()}.part",
+        )
+        self.descriptor = os.open(self._unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IRUSR)
+
+    def complete(self, parts: Sequence[Any]) -> None:
+        """Appends the parts, and gives the file its name. The entry's checksum stands in for syncing."""
+        if os.writev(self.descriptor, parts) != sum(map(len, parts)):
+            raise OSError("the disk is full")
+        self._unfinished.replace(self._path)
+
+    def close(self) -> None:
+        try:
+            os.close(self.descriptor)
+        finally:
+            self._unfinished.unlink(missing_ok=True)
+        _evict(self._path.parent)
 
 
 def _evict(folder: Path) -> None:

@@ -65,7 +65,9 @@ class ModelFiles:
             return None
         arguments = {key: value for key, value in self._kwargs.items() if key not in _WITHOUT_EFFECT}
         contents = [(os.path.relpath(path, self._folder), file.digest) for path, file in self._files.items()]
-        return digest_of("pretrained", ascii((self._name, arguments, self._hub_commit, contents)))
+        return digest_of(
+            "pretrained", ascii((self._name, self._is_on_hub, arguments, self._hub_commit, contents))
+        )
 
     def digest_after(self, tokenizer: Any) -> bytes | None:
         """The digest, if transformers has just made this tokenizer from nothing but what that covers.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vllm_fasttok.core.binding import lib
+from vllm_fasttok.core.binding import ffi, lib
 from vllm_fasttok.core.compile.added import AddedToken, added_token_traits, compile_added
 from vllm_fasttok.core.compile.cuts import Cuts
 from vllm_fasttok.core.compile.decoders import CompiledDecoder, compile_decoder
@@ -78,7 +78,7 @@ class Basis:
         return compile_decoder(tokens, flags, self.decoder)
 
     def pack(self) -> dict[str, bytes]:
-        """As sections of an entry of the cache."""
+        """As sections of an entry of the cache, without the tokens, which the model has too."""
         cuts = self.cuts
         plain = vars(self) | {
             "cuts": [cuts.start_matters, {mark: sorted(images) for mark, images in cuts.images.items()}],
@@ -90,23 +90,24 @@ class Basis:
             "cut sets": b"".join(
                 np.packbits(each).tobytes() for each in (cuts.letters, cuts.followers, cuts.before)
             ),
-            "token bytes": self.token_texts["bytes"],
-            "token offsets": self.token_texts["offsets"].tobytes(),
         }
 
     @classmethod
-    def unpack(cls, sections: Mapping[str, memoryview]) -> "Basis":
+    def unpack(cls, sections: Mapping[str, memoryview], model: Any) -> "Basis":
         plain = json.loads(bytes(sections["basis"]))
         start_matters, images = plain["cuts"]
         letters, followers, before = (
             np.unpackbits(np.frombuffer(sections["cut sets"], np.uint8)).view(bool).reshape(3, -1)
         )
         images = {mark: set(each) for mark, each in images.items()}
-        offsets = np.frombuffer(sections["token offsets"], np.uint32)
+        texts = lib.ft_model_token_texts(model)
+        offsets = np.zeros(texts.count + 1, np.uint32)
+        if texts.count:
+            ffi.memmove(offsets, texts.offsets, offsets.nbytes)
         rich = {
             "cuts": Cuts(letters, followers, start_matters, before, images),
             "spacing": Spacing(*plain["spacing"]),
-            "token_texts": strings_spec(bytes(sections["token bytes"]), offsets),
+            "token_texts": strings_spec(ffi.buffer(texts.bytes, texts.size)[:], offsets),
         }
         return cls(**plain | rich)
 

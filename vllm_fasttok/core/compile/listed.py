@@ -12,6 +12,7 @@ from vllm_fasttok.core.binding import check, ffi, lib
 from vllm_fasttok.core.compile.models.vocabulary import Vocabulary
 from vllm_fasttok.core.compile.strings import Strings
 from vllm_fasttok.core.errors import Unsupported
+from vllm_fasttok.core.json_lists import ListReading
 
 
 class Listed(NamedTuple):
@@ -24,9 +25,9 @@ class Listed(NamedTuple):
         return config | {"model": config["model"] | {"vocab": self.vocab, "merges": self.merges}}
 
 
-def read_lists(json: bytes) -> Listed:
-    vocab, merges = lists = [ffi.gc(ffi.new("ft_json_list *"), _free) for _ in range(2)]
-    status = lib.ft_read_vocabulary(ffi.from_buffer("uint8_t[]", json), len(json), vocab, merges)
+def read_lists(reading: ListReading) -> Listed:
+    status, json = reading.status(), reading.json
+    vocab, merges = lists = reading.take_lists()
     if status == lib.FT_BAD_TABLE:
         raise Unsupported("a vocabulary in an unknown form")
     check(status)
@@ -50,8 +51,3 @@ def _array(listed: Any, field: str, dtype: Any, count: int) -> NDArray[Any]:
     """A view that keeps the list alive."""
     data = ffi.gc(getattr(listed, field).data, lambda _: listed)
     return np.frombuffer(ffi.buffer(data, count * np.dtype(dtype).itemsize), dtype)
-
-
-def _free(listed: Any) -> None:
-    for field in ("codes", "offsets", "numbers"):
-        lib.ft_buffer_free(ffi.addressof(listed, field))
