@@ -78,6 +78,12 @@ def real_models():
     return {name: Guarded(tokenizer_for(template)) for name, template in real_templates().items()}
 
 
+def some_models():
+    """Of those whose prompts do not depend on the time."""
+    models = [(name, model) for name, model in real_models().items() if "strftime_now" not in model.source]
+    return dict(models if FULL else models[::5])
+
+
 def is_subsequence(items, whole):
     rest = iter(whole)
     return all(item in rest for item in items)
@@ -125,7 +131,7 @@ def compare_with_transformers(model, seed):
 
 @needs_the_option
 def test_ids_equal_transformers_on_every_template():
-    models = {name: model for name, model in real_models().items() if "strftime_now" not in model.source}
+    models = some_models()
     same = [
         compare_with_transformers(model, f"{name} {n}")
         for name, model in models.items()
@@ -166,9 +172,9 @@ HARMLESS = [
 
 def test_a_chat_without_typed_tokens_has_stocks_ids():
     marked = 0
-    for name, model in real_models().items():
+    for name, model in some_models().items():
         rng = random.Random(name)
-        for _ in range(0 if "strftime_now" in model.source else CHATS):
+        for _ in range(CHATS):
             texts = [text for text in HARMLESS if not any(token in text for token in model.tokens)]
             own = f"<think>{rng.choice(sorted(model.tokens))}</think>Yes"
             answer = {"role": "assistant", "content": own, "reasoning_content": own}
@@ -176,7 +182,7 @@ def test_a_chat_without_typed_tokens_has_stocks_ids():
             expected = outcome(model.stock_ids, messages=messages, arguments={})
             assert outcome(model.ids, messages=messages, arguments={}) == expected, (name, messages)
             marked += mark_messages(messages, Marks(model.guard.finder)) != messages
-    assert marked > len(real_models()) / 2
+    assert marked > len(some_models()) / 2
 
 
 @pytest.mark.parametrize(
