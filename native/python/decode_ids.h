@@ -11,6 +11,13 @@ typedef struct {
 // Appends a sequence of ints or an integer array. Returns -1 with an exception set.
 int glue_read_ids(PyObject *object, id_list *ids);
 
+// Reads each item of a tuple so, into an empty list, and writes a zero and where each row ends. Many ids are
+// read on several threads.
+int glue_read_id_rows(PyObject *rows, id_list *ids, int64_t *offsets);
+
+// How many of a batch's rows a thread takes at a time: more than all, if the batch is too small to share.
+size_t glue_rows_per_step(size_t rows, size_t id_count);
+
 // A tuple of the sequence's items, which no callback can change while they are read.
 PyObject *glue_snapshot(PyObject *sequence);
 

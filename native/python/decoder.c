@@ -1,7 +1,7 @@
 // The decoder as a Python object: ids in, and out a str that is written in place at its final width.
 #include "decode_ids.h"
 
-#include "base/base.h"
+#include "base/threads.h"
 #include "parallelism.h"
 
 enum {
@@ -110,26 +110,47 @@ static void free_batch(batch *job) {
 
 static int read_rows(batch *job, PyObject *rows) {
     if (size_batch(job, PyTuple_GET_SIZE(rows)) < 0) return -1;
-    int64_t *offsets = job->offsets.data;
-    offsets[0] = 0;
-    for (size_t row = 0; row < job->rows; row++) {
-        if (glue_read_ids(PyTuple_GET_ITEM(rows, row), &job->ids) < 0) return -1;
-        offsets[row + 1] = job->ids.count;
+    return glue_read_id_rows(rows, &job->ids, job->offsets.data);
+}
+
+typedef struct {
+    const batch *job;
+    ft_decoded *texts;
+    PyObject *const *strs;
+} str_making;
+
+static void measure_rows(void *context, size_t start, size_t end) {
+    const str_making *making = context;
+    const int64_t *offsets = making->job->text_offsets.data;
+    for (size_t row = start; row < end; row++) {
+        making->texts[row] = (ft_decoded){.bytes = (uint8_t *)making->job->text.data + offsets[row],
+                                          .size = offsets[row + 1] - offsets[row]};
+        ft_decoded_measure(making->texts + row);
     }
-    return 0;
+}
+
+// No one else has the strs yet, so any thread may write their characters.
+static void store_rows(void *context, size_t start, size_t end) {
+    const str_making *making = context;
+    for (size_t row = start; row < end; row++)
+        ft_decoded_store(making->texts + row, PyUnicode_DATA(making->strs[row]));
 }
 
 static PyObject *to_strs(const batch *job) {
-    const int64_t *offsets = job->text_offsets.data;
-    PyObject *result = PyList_New(job->rows);
+    str_making making = {job, PyMem_New(ft_decoded, job->rows + 1), NULL};
+    PyObject *result = making.texts ? PyList_New(job->rows) : PyErr_NoMemory();
+    size_t step = glue_rows_per_step(job->rows, job->ids.count);
+    if (result) ft_run_ranges(measure_rows, &making, job->rows, step);
     for (size_t row = 0; result && row < job->rows; row++) {
-        ft_decoded text = {.bytes = (uint8_t *)job->text.data + offsets[row],
-                           .size = offsets[row + 1] - offsets[row]};
-        ft_decoded_measure(&text);
-        PyObject *item = to_str(&text);
+        PyObject *item = PyUnicode_New(making.texts[row].length, making.texts[row].ceiling);
         PyList_SET_ITEM(result, row, item);
         if (!item) Py_CLEAR(result);
     }
+    if (result) {
+        making.strs = PySequence_Fast_ITEMS(result);
+        ft_run_ranges(store_rows, &making, job->rows, step);
+    }
+    PyMem_Free(making.texts);
     return result;
 }
 

@@ -2,7 +2,7 @@
 // they never die, so a list can be filled with addresses alone, without touching a reference count.
 #include "ints.h"
 
-#include "base/base.h"
+#include "base/threads.h"
 
 #ifdef Py_GIL_DISABLED
 #error "free-threaded Python is not supported"
@@ -70,6 +70,18 @@ PyObject *glue_tuple_of(ft_span span) {
     return Py_NewRef(tuples[index]);
 }
 
+typedef struct {
+    const uint32_t *ids;
+    PyObject **items;
+} list_filling;
+
+// Touches no object, so any thread may run it.
+static void fill_items(void *context, size_t start, size_t end) {
+    const list_filling job = *(list_filling *)context;
+    PyLongObject *first = ints;
+    for (size_t i = start; i < end; i++) job.items[i] = (PyObject *)(first + job.ids[i]);
+}
+
 PyObject *glue_list_of(const uint32_t *ids, size_t count) {
     // PyList_New(count) would first fill the items with zeros.
     PyListObject *list = (PyListObject *)PyList_New(0);
@@ -83,6 +95,10 @@ PyObject *glue_list_of(const uint32_t *ids, size_t count) {
     list->ob_item = items;
     list->allocated = count;
     Py_SET_SIZE(list, count);
+    if (count >= FT_LEAST_SPREAD_IDS) {
+        ft_run_ranges(fill_items, &(list_filling){ids, items}, count, FT_LEAST_SPREAD_IDS / 4);
+        return (PyObject *)list;
+    }
     PyLongObject *first = ints;
     // Whoever reads or frees the list touches each int next, and would wait for one after the other.
     for (size_t i = 0; i < count; i++) {

@@ -190,6 +190,12 @@ def test_large_batches(threads):
     binding.lib.ft_set_threads(threads)
     try:
         assert decoder.decode_batch(rows, True) == expected
+        kinds = itertools.cycle([tuple, list, lambda row: np.array(row, np.int64)])
+        mixed = [kind(row) for kind, row in zip(kinds, rows, strict=False)]
+        assert decoder.decode_batch(mixed, True) == expected
+        assert decoder.decode_batch([*mixed, [np.int8(1)]], True) == [*expected, backend.decode([1], True)]
+        with pytest.raises(OverflowError):
+            decoder.decode_batch([*mixed, [-1]], True)
         text, offsets = decoder.decode_utf8(ids, np.cumsum([1, *map(len, rows)], dtype=np.int32), True)
     finally:
         binding.lib.ft_set_threads(settings.threads())

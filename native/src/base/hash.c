@@ -5,7 +5,8 @@
 uint64_t ft_hash_key[4];
 
 // For a system that has no entropy to give.
-static const uint64_t fixed_key[4] = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F};
+static const uint64_t fixed_key[4] = {0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93,
+                                      0xA0761D6478BD642F};
 
 const uint64_t ft_first_bytes[17][2] = {
     {0, 0},

@@ -1,5 +1,8 @@
 // Helpers start on first need and sleep between calls. One call has them at a time; a call that finds them
 // taken works alone, since the cores are then busy anyway. A forked child starts its own.
+//
+// A call shares out several steps in quick succession, and waking a thread takes as long as a short step. So
+// both sides spin for some tens of microseconds before they sleep.
 #include "base/threads.h"
 
 #include <pthread.h>
@@ -8,12 +11,15 @@
 
 #include "fasttok.h"
 
+enum { SPINS = 2000, COPIED_AT_ONCE = 128 * FT_SCALE };
+
 typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t wake, done;
     void (*work)(void *); // not NULL while a call has the helpers
     void *context;
-    size_t started, wanted, working;
+    size_t started;
+    atomic_size_t wanted, working; // changed under the lock, and watched without it
 } helper_pool;
 
 #define EMPTY_POOL                                                                                           \
@@ -38,9 +44,24 @@ __attribute__((constructor)) static void watch_forks(void) {
     pthread_atfork(NULL, NULL, forget_helpers);
 }
 
+// Lets go of the lock for a moment, or until the count is zero or is not, as asked.
+static void spin_until(const atomic_size_t *count, bool is_zero) {
+    if (!*count == is_zero) return;
+    pthread_mutex_unlock(&pool.lock);
+    for (int spin = 0; spin < SPINS && !*count != is_zero; spin++) {
+#if defined(__x86_64__)
+        __builtin_ia32_pause();
+#elif defined(__aarch64__)
+        __asm__ volatile("isb");
+#endif
+    }
+    pthread_mutex_lock(&pool.lock);
+}
+
 static void *help(void *unused) {
     pthread_mutex_lock(&pool.lock);
     for (;;) {
+        spin_until(&pool.wanted, false);
         while (!pool.wanted) pthread_cond_wait(&pool.wake, &pool.lock);
         pool.wanted--;
         pool.working++;
@@ -84,6 +105,7 @@ static bool call_helpers(void (*work)(void *), void *context, size_t count) {
 static void dismiss_helpers(void) {
     pthread_mutex_lock(&pool.lock);
     pool.wanted = 0;
+    spin_until(&pool.working, true);
     while (pool.working) pthread_cond_wait(&pool.done, &pool.lock);
     pool.work = NULL;
     pthread_mutex_unlock(&pool.lock);
@@ -94,4 +116,41 @@ void ft_run_parallel(void (*work)(void *), void *context, size_t threads) {
     bool helped = threads > 1 && call_helpers(work, context, threads - 1);
     work(context);
     if (helped) dismiss_helpers();
+}
+
+typedef struct {
+    ft_range_function *work;
+    void *context;
+    size_t count, step;
+    atomic_size_t claimed;
+} ranges;
+
+static void run_ranges(void *context) {
+    ranges *job = context;
+    for (;;) {
+        size_t start = atomic_fetch_add(&job->claimed, job->step);
+        if (start >= job->count) return;
+        job->work(job->context, start, FT_MIN(start + job->step, job->count));
+    }
+}
+
+void ft_run_ranges(ft_range_function *work, void *context, size_t count, size_t step) {
+    if (count < 2 * step || ft_thread_count() == 1)
+        work(context, 0, count);
+    else
+        ft_run_parallel(run_ranges, &(ranges){work, context, count, step, 0}, count / step);
+}
+
+typedef struct {
+    uint8_t *to;
+    const uint8_t *from;
+} copy;
+
+static void copy_range(void *context, size_t start, size_t end) {
+    const copy *job = context;
+    memcpy(job->to + start, job->from + start, end - start);
+}
+
+void ft_copy_shared(void *to, const void *from, size_t size) {
+    ft_run_ranges(copy_range, &(copy){to, from}, size, COPIED_AT_ONCE);
 }

@@ -6,7 +6,7 @@
 #include "decode/steps.h"
 #include "fasttok.h"
 
-enum { MAX_PARTS = 64, MIN_PART_IDS = FT_LEAST_SPREAD_IDS / 2 };
+enum { MAX_PARTS = 64, MIN_PART_IDS = FT_LEAST_SPREAD_IDS / 2, USUAL_TOKEN_BYTES = 5 };
 
 typedef struct {
     size_t first_row, end_row;
@@ -18,6 +18,7 @@ typedef struct {
     const ft_decoder *decoder;
     const uint32_t *ids;
     const int64_t *offsets;
+    size_t row_count;
     bool skip_special;
     int64_t *text_offsets; // within the row's part, until the parts are joined
     part parts[MAX_PARTS];
@@ -26,6 +27,10 @@ typedef struct {
 } batch;
 
 static ft_status decode_part(batch *job, part *part, ft_decode_scratch *scratch) {
+    // A guess that spares most parts the copies of growing. The first part takes in the others at the end.
+    size_t end_row = part->first_row ? part->end_row : job->row_count;
+    size_t id_count = job->offsets[end_row] - job->offsets[part->first_row];
+    if (!ft_buffer_reserve(&part->text.bytes, id_count * USUAL_TOKEN_BYTES)) return FT_NO_MEMORY;
     for (size_t row = part->first_row; row < part->end_row; row++) {
         ft_decoded text;
         FT_TRY(ft_decode(job->decoder, job->ids + job->offsets[row],
@@ -67,7 +72,10 @@ static ft_status join_parts(batch *job) {
         FT_TRY(next->status);
         for (size_t row = next->first_row; row < next->end_row; row++)
             job->text_offsets[row + 1] += all->size;
-        if (next->text.size) FT_TRY(ft_list_write(all, (ft_piece){next->text.bytes.data, next->text.size}));
+        uint8_t *bytes = ft_buffer_reserve(&all->bytes, all->size + next->text.size);
+        if (!bytes) return FT_NO_MEMORY;
+        ft_copy_shared(bytes + all->size, next->text.bytes.data, next->text.size);
+        all->size += next->text.size;
     }
     return FT_OK;
 }
@@ -77,6 +85,7 @@ ft_status ft_decode_rows(const ft_decoder *decoder, const uint32_t *ids, const i
     batch job = {.decoder = decoder,
                  .ids = ids,
                  .offsets = offsets,
+                 .row_count = rows,
                  .skip_special = skip_special,
                  .text_offsets = text_offsets};
     divide(&job, rows);

@@ -1,4 +1,5 @@
 // Writes one part of a row: the template's tokens, with a slice of each text in its place.
+#include "base/threads.h"
 #include "encode/call.h"
 
 static void trim_spans(const ft_model *model, const ft_place *places, size_t count, ft_span *spans) {
@@ -85,6 +86,9 @@ static ft_status add_ids(const ft_call *call, const ft_template *template, const
         if (!ids) return FT_NO_MEMORY;
         if (item->kind == FT_TEMPLATE_ID)
             ids[count] = item->id; // into the slack, if it is not wanted
+        else if (added >= FT_LEAST_SPREAD_IDS && call->may_spread)
+            ft_copy_shared(ids + count, (uint32_t *)slice->sequence->ids.data + slice->start,
+                           added * sizeof *ids);
         else if (added)
             memcpy(ids + count, (uint32_t *)slice->sequence->ids.data + slice->start, added * sizeof *ids);
         count += added;

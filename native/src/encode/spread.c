@@ -5,7 +5,7 @@
 #include "base/threads.h"
 #include "encode/call.h"
 
-enum { SHARED_COPY_TOKENS = 1 << 20 }; // below this, waking the helpers again costs more than it saves
+enum { TASKS_COPIED_AT_ONCE = 4 };
 
 typedef struct {
     ft_call *caller;
@@ -60,10 +60,9 @@ static void copy_array(ft_buffer *to, const ft_buffer *from, const ft_task *task
                task->count * size);
 }
 
-static void copy_spools(void *context) {
+static void copy_spools(void *context, size_t start, size_t end) {
     shared_job *shared = context;
-    for (size_t i = shared->claimed++; i < shared->count; i = shared->claimed++) {
-        const ft_task *task = shared->tasks + i;
+    for (const ft_task *task = shared->tasks + start; task < shared->tasks + end; task++) {
         copy_array(&shared->out->ids, &task->made->ids, task, sizeof(uint32_t));
         if (shared->layout->with_layout) copy_array(&shared->out->type_ids, &task->made->type_ids, task, 1);
         if (shared->layout->with_layout)
@@ -80,8 +79,7 @@ static ft_status gather(shared_job *shared) {
         added += task->count;
     }
     FT_TRY(ft_reserve_tokens(shared->out, added, shared->layout));
-    shared->claimed = 0;
-    ft_run_parallel(copy_spools, shared, added < SHARED_COPY_TOKENS ? 1 : shared->count);
+    ft_run_ranges(copy_spools, shared, shared->count, TASKS_COPIED_AT_ONCE);
     shared->out->count += added;
     return FT_OK;
 }
