@@ -108,7 +108,7 @@ static ft_status merge_any_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *q
                 ft_merge_long_word(bpe, (ft_symbol_run){symbols, NULL, length}, word, &scratch->heap, poll));
         } else {
             memcpy(queue->jobs[queue->job_count].symbols + 1, symbols, length * sizeof(uint32_t));
-            ft_ask_first_offers(queue, &bpe->pairs, ft_start_job(queue, word, length), length);
+            ft_ask_first_offers(queue, ft_start_job(queue, word, length), length);
             FT_TRY(ft_poll_after(poll, length));
         }
         symbols += length;
@@ -125,21 +125,21 @@ FT_INLINE bool start_ascii_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *q
     uint32_t length = word->length;
     for (uint32_t position = 1; position < length; position++) {
         job->symbols[position] = bpe->unit_symbols[bytes[position - 1]];
-        job->offers[position] =
+        queue->offers[job->first_offer + position] =
             bpe->ascii_pairs[bytes[position - 1]][bytes[position]] << FT_POSITION_BITS | position;
     }
     job->symbols[length] = bpe->unit_symbols[bytes[length - 1]];
     return true;
 }
 
-FT_INLINE ft_status merge_word(const ft_bpe *bpe, const ft_pairs *pairs, ft_word *word, ft_lockstep *queue,
-                               ft_bpe_scratch *scratch, ft_poll *poll) {
+FT_INLINE ft_status merge_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *queue, ft_bpe_scratch *scratch,
+                               ft_poll *poll) {
     if (word->length > FT_JOB_SYMBOLS || word->ranges) return merge_any_word(bpe, word, queue, scratch, poll);
     if (queue->job_count == FT_JOBS) ft_finish_jobs(queue, bpe);
     if (start_ascii_word(bpe, word, queue)) return FT_OK;
     uint32_t count = known_symbols(bpe, word, queue->jobs[queue->job_count].symbols + 1);
     if (!count) return merge_any_word(bpe, word, queue, scratch, poll);
-    ft_ask_first_offers(queue, pairs, ft_start_job(queue, word, count), count);
+    ft_ask_first_offers(queue, ft_start_job(queue, word, count), count);
     return FT_OK;
 }
 
@@ -148,14 +148,13 @@ ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t cou
     uint8_t *memory = ft_buffer_reserve(&scratch->queue, sizeof(ft_lockstep));
     if (!memory) return FT_NO_MEMORY;
     ft_lockstep *queue = (ft_lockstep *)(memory + -(uintptr_t)memory % _Alignof(ft_lockstep));
-    const ft_pairs pairs = bpe->pairs;
     queue->job_count = 0;
     queue->lookup_count = 0;
     memset(queue->running_count, 0, sizeof queue->running_count);
     for (size_t i = 0; i < count; i++) {
         if (i % LOOKAHEAD == 0) find_whole_words(&bpe->vocabulary, words + i, FT_MIN(count - i, LOOKAHEAD));
         if (!words[i].count)
-            FT_TRY(merge_word(bpe, &pairs, words + i, queue, scratch, poll));
+            FT_TRY(merge_word(bpe, words + i, queue, scratch, poll));
         else if (words[i].ranges)
             words[i].ranges[0] = (ft_span){0, words[i].length};
     }
