@@ -23,6 +23,7 @@ BENCHMARKS = {
     "race-serving": Benchmark(
         "race_serving.race", "The scoreboard for a chat to ids, beside vLLM's front ends"
     ),
+    "race-files": Benchmark("race_files.race", "`vllm-fasttok encode` beside gigatoken, as whole processes"),
     "chart": Benchmark("chart.draw", "Draws docs/speed.svg"),
     "inputs": Benchmark("input_kinds.inputs", "Base64, JSON, logs and emoji, by size", one_core=True),
     "growth": Benchmark("input_kinds.growth", "Long runs of one character"),

@@ -105,7 +105,7 @@ def _run_rounds(libraries: list[str], turn: Turn, rounds: int) -> Results:
 def _run(turn: Turn) -> Result | None:
     environment = dict(os.environ, RAYON_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     if requirement := LIBRARIES[turn.library].requirement:
-        environment["PYTHONPATH"] = str(_install(requirement))
+        environment["PYTHONPATH"] = str(install_peer(requirement))
     command = [sys.executable, "-m", "benchmarks.race_entrant", json.dumps(turn)]
     try:
         done = subprocess.run(
@@ -120,7 +120,7 @@ def _run(turn: Turn) -> Result | None:
     return Result(*json.loads(done.stdout.splitlines()[-1]))
 
 
-def _install(requirement: str) -> Path:
+def install_peer(requirement: str) -> Path:
     """Each peer has a folder of its own, since their dependencies conflict."""
     folder = ROOT / "build/peers" / f"{requirement}-{sys.implementation.cache_tag}"
     if not folder.exists():
