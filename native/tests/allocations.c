@@ -166,14 +166,14 @@ static void check_failing(const fixture *source) {
     }
 }
 
-// A salted pass caches no word, so the pass that counts still sends every word through the model.
+// A salted pass caches no word, so every word goes through the model, and no cache grows.
 static void check_steady(const fixture *source) {
     ft_set_cache_budget(48 << 20);
     trial t = {.source = source};
     uint64_t misses = 0;
     long warming = 0;
     for (int pass = 0; pass < 3; pass++) { // two, since a decoder's lists change roles
-        t.salt = pass < 2 ? "" : NULL;
+        t.salt = pass < 2 ? "" : "other";
         misses = ft_get_statistics().word_misses;
         for (current_case = 0; current_case < source->case_count; current_case++) {
             t.expected = source->cases + current_case;

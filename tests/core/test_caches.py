@@ -6,7 +6,7 @@ import string
 import pytest
 import tokenizers
 
-from tests.core.parity import cache_budget, threads
+from tests.core.parity import assert_same_ids, cache_budget, threads
 from tests.support import stock_backend
 from vllm_fasttok import Tokenizer
 from vllm_fasttok.core.engine import Options, statistics
@@ -240,3 +240,10 @@ def test_a_busy_tokenizer_grows_into_the_memory_of_idle_ones(many, engine):
     with cache_budget(11 << 20):
         misses_in_turn(many)
         assert missed_again(engine, stock, text) < 0.05
+
+
+@pytest.mark.parametrize("byte", ["\0", "-", "é"])
+def test_cached_words_of_every_length_stay_apart(engine, byte):
+    """Keys are padded with zeros, and change their kind at 16 and at 513 bytes."""
+    texts = ["a".join(byte * length for length in [*range(40), *range(250, 260), *range(508, 516)])] * 3
+    assert_same_ids(engine, stock_backend("roberta"), texts)

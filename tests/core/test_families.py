@@ -81,6 +81,17 @@ def test_hard_text_at_every_alignment(pipelines):
         assert_same_ids(engine, backend, ["x" * shift + tail for tail in tails for shift in range(64)])
 
 
+def test_digit_runs_of_every_length_at_every_alignment(pipelines):
+    rng = random.Random(2)
+    for engine, backend in pipelines:
+        breaks = [" ", ".", "x", "\n", "٣", "²", "五", "\U0001d7ce", *added_texts(backend)[:1]]
+        lengths = [*range(8), 20, 61, 62, 63, 64, 65, 130]
+        runs = [
+            "".join(rng.choices("0123456789", k=rng.choice(lengths))) + rng.choice(breaks) for _ in range(40)
+        ]
+        assert_same_ids(engine, backend, ["x" * shift + "".join(rng.sample(runs, 8)) for shift in range(64)])
+
+
 def test_spans(pipelines):
     rng = random.Random(2)
     for engine, backend in pipelines:

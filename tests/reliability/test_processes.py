@@ -135,7 +135,7 @@ def interrupted():
 @pytest.mark.parametrize("thread_count", [1, 3])
 @pytest.mark.parametrize("shape", ["batch", "one text", "one text without cuts"])
 def test_ctrl_c_stops_a_long_job(job, shape, thread_count):
-    tokenizer, size = job[0], 100_000_000
+    tokenizer, size = job[0], 400_000_000
     text = "1234 5678 " if shape == "one text without cuts" else "some words"
     texts = [text * 1000] * (size // 10_000) if shape == "batch" else [text * (size // 10)]
     before = statistics()["words"]

@@ -7,8 +7,8 @@
 #include <pthread.h>
 
 enum {
-    FIRST_TABLE = 8 << 20,
-    SMALLEST_TABLE = 128 << 10,
+    FIRST_TABLE = 8 * FT_SCALE * FT_MAX(FT_SCALE, 512),
+    SMALLEST_TABLE = FT_MIN(FIRST_TABLE, 128 << 10),
     LARGEST_TABLE = 1 << 30,
     SHARES = 3,       // a new cache takes at most one of this many parts of what is left
     KEPT_FOR_NEW = 8, // growth leaves one of this many parts of the budget
@@ -192,7 +192,7 @@ static void grow_arena(pooled_cache *pooled) {
 void ft_grow_cache(ft_word_cache *cache) {
     pooled_cache *pooled = (pooled_cache *)cache;
     size_t slot_count = cache->table_size / sizeof *cache->slots;
-    bool is_crowded = cache->filled > slot_count / 8 * 5; // from here, new words often push old ones out
+    bool is_crowded = cache->filled > slot_count / 8 * 3; // from here, new words begin to push old ones out
     bool lacks_arena = !cache->chunk->next && cache->chunk_used > cache->chunk->size / 4 * 3;
     if (lacks_arena && pooled->arena_size < ARENA_PER_TABLE * cache->table_size)
         grow_arena(pooled);

@@ -12,7 +12,7 @@
 #include "models/model.h"
 #include "simd/dispatch.h"
 
-enum { FT_WORD_BATCH = 8192, FT_LONGEST_KEY = 15, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
+enum { FT_WORD_BATCH = 4096, FT_LONGEST_KEY = 15, FT_INLINE_IDS = 4, FT_SPILLED = 0xFF };
 
 typedef uint32_t ft_quad __attribute__((vector_size(16), aligned(4)));
 

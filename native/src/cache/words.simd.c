@@ -8,7 +8,7 @@
 #include "cache/slots.h"
 #include "simd/vector.h"
 
-enum { PREFETCH_DISTANCE = 8 * FT_GROUP };
+enum { PREFETCH_DISTANCE = 24 * FT_GROUP };
 
 // The numbers of some of the batch's words.
 typedef struct {

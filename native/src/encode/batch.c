@@ -70,9 +70,12 @@ static size_t expected_units(const ft_row *rows, size_t count, const ft_options 
     return total;
 }
 
-static uint64_t now(void) {
+// Reading the exact clock would cost a short call 3%. The coarse one gives it no time, or now and then a
+// whole tick, which comes to the same total.
+static uint64_t now(size_t units) {
+    enum { SHORT_CALL = 1024 };
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(units < SHORT_CALL ? CLOCK_MONOTONIC_COARSE : CLOCK_MONOTONIC, &time);
     return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
@@ -86,13 +89,13 @@ ft_status ft_encode(const ft_model *model, const ft_row *rows, size_t row_count,
                     .poll = {options->interrupted, options->context, 0},
                     .may_spread = true};
     if (!call.workspace) return FT_NO_MEMORY;
-    uint64_t started = now();
+    uint64_t started = now(units);
     tokens->count = 0;
     tokens->part_count = 0;
     tokens->text_size = 0;
     ft_status status = encode_batch(&call, &(batch){rows, ends}, row_count, tokens);
     call.workspace->statistics.calls = 1;
-    call.workspace->statistics.nanoseconds = now() - started;
+    call.workspace->statistics.nanoseconds = now(units) - started;
     ft_return_workspace(call.workspace);
     return status;
 }

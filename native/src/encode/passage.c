@@ -165,7 +165,9 @@ static ft_status read_window(ft_call *call, ft_text text, size_t start, size_t e
     call->workspace->statistics.bytes += window->length == SIZE_MAX ? end - start : window->length;
     if (window->length > FT_MAX_TEXT_BYTES) return window->length == SIZE_MAX ? FT_BAD_TEXT : FT_TOO_LONG;
     // Another thread may be writing to the caller's bytes, so it is the copy that is checked.
-    if (text.encoding == FT_UTF8 && !ft_utf8_valid(bytes, window->length)) return FT_BAD_TEXT;
+    if (text.encoding == FT_UTF8 &&
+        !ft_decoded_measure(&(ft_decoded){.bytes = bytes, .size = window->length}))
+        return FT_BAD_TEXT;
     assert(ft_utf8_valid(bytes, window->length));
     if (!call->options->with_spans && !(call->model->needs_origins && !start)) return FT_OK;
 

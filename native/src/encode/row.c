@@ -1,7 +1,7 @@
 // Rows, each one text or a pair: truncation and overflow, by stock's rules.
 #include "encode/call.h"
 
-enum { LONGEST_JOINED = 32 << 10, JOINED_UNITS = 24 << 10, JOINED_ROWS = 1024 };
+enum { LONGEST_JOINED = 16 << 10, JOINED_UNITS = 12 << 10, JOINED_ROWS = 1024 };
 
 // The tokens of one text of a row.
 typedef struct {

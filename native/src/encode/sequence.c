@@ -6,7 +6,7 @@
 #include "text/text.h"
 
 enum {
-    WINDOW_UNITS = 32 * FT_SCALE,
+    WINDOW_UNITS = 16 * FT_SCALE,
     REUSE_WINDOW_UNITS = 256 * FT_SCALE, // a segment is reused whole only if no window ends inside it
 };
 
