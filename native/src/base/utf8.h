@@ -46,3 +46,12 @@ FT_INLINE size_t ft_utf8_previous(const uint8_t *text, size_t position) {
 // Checks bytes from outside, as strictly as Rust and Python do. Reads nothing past the end, even if
 // another thread changes them meanwhile.
 bool ft_utf8_valid(const uint8_t *text, size_t length);
+
+// Decodes at each of 64 bytes as if a character of up to three bytes began there. The compiler vectorizes it.
+FT_INLINE void ft_utf8_decode_everywhere(const uint8_t *restrict bytes, uint16_t *restrict codes) {
+    for (int i = 0; i < 64; i++) {
+        uint16_t lead = bytes[i], two = (lead & 0x1F) << 6 | (bytes[i + 1] & 0x3F);
+        uint16_t three = two << 6 | (bytes[i + 2] & 0x3F);
+        codes[i] = lead < 0x80 ? lead : lead < 0xE0 ? two : three;
+    }
+}

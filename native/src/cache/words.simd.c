@@ -91,7 +91,8 @@ FT_INLINE bool find_in_line(lookups *all, uint32_t i, size_t which, word_list *s
     bool found = ft_same_key(slot->key, all->keys[i]);
     all->values[i] = slot->value;
     bool is_spilled = found & (slot->value.tag == FT_SPILLED);
-    ft_prefetch(is_spilled ? slot->value.data : slot);
+    const void *next_reads[] = {slot, slot->value.data}; // the compiler would make a branch of a choice
+    ft_prefetch(next_reads[is_spilled]);
     add_if(strays, 4 * i + which, found & (which != 0));
     return found;
 }
@@ -156,14 +157,14 @@ static void drop_repeats(const ft_word_batch *batch, lookups *restrict all, word
     for (size_t m = 0; m < missed->count; m++) {
         uint32_t i = missed->words[m];
         uint16_t *first = all->first_miss + (uintptr_t)all->homes[i] / sizeof(ft_word_slot) % FT_WORD_BATCH;
-        size_t turn = FT_MIN(*first, distinct.count);
-        uint32_t earlier = distinct.words[turn];
-        bool is_repeat = (turn < distinct.count) & ft_same_key(all->keys[earlier], all->keys[i]);
-        if (is_repeat & (length_of(batch, i) > FT_LONGEST_KEY)) is_repeat = same_words(batch, earlier, i);
-        *first = is_repeat ? turn : distinct.count;
-        originals[repeats->count] = earlier;
-        add_if(repeats, i, is_repeat);
-        add_if(&distinct, i, !is_repeat);
+        uint32_t earlier = *first < distinct.count ? distinct.words[*first] : i;
+        if ((earlier != i) & (all->homes[earlier] == all->homes[i]) && same_words(batch, earlier, i)) {
+            originals[repeats->count] = earlier;
+            add_if(repeats, i, true);
+        } else {
+            *first = distinct.count;
+            add_if(&distinct, i, true);
+        }
     }
     *missed = distinct;
 }

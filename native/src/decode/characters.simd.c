@@ -40,15 +40,6 @@ FT_INLINE void put(void *restrict characters, unsigned width, size_t index, uint
     if (width == 4) ((uint32_t *)characters)[index] = code;
 }
 
-// Decodes at every byte as if a character of up to three bytes began there. The compiler vectorizes it.
-FT_INLINE void decode_everywhere(const uint8_t *restrict bytes, uint16_t *restrict codes) {
-    for (int i = 0; i < 64; i++) {
-        uint16_t lead = bytes[i], two = (lead & 0x1F) << 6 | (bytes[i + 1] & 0x3F);
-        uint16_t three = two << 6 | (bytes[i + 2] & 0x3F);
-        codes[i] = lead < 0x80 ? lead : lead < 0xE0 ? two : three;
-    }
-}
-
 FT_INLINE void store(const uint8_t *restrict text, size_t size, void *restrict characters, unsigned width) {
     size_t length = 0;
     for (size_t at = 0; at < size; at += 64) {
@@ -64,7 +55,7 @@ FT_INLINE void store(const uint8_t *restrict text, size_t size, void *restrict c
         uint32_t positions[64];
         uint64_t starts = inside & (~high | ft_vec_bit(block, 6));
         unsigned count = ft_list_bits(starts, 0, positions);
-        decode_everywhere(bytes, codes);
+        ft_utf8_decode_everywhere(bytes, codes);
         for (unsigned i = 0; i < count; i++) put(characters, width, length + i, codes[positions[i]]);
         uint64_t four = width == 4 ? inside & ft_vec_between(block, 0xF0, 0xFF) : 0;
         for (; four; four &= four - 1) {

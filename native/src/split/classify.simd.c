@@ -3,20 +3,17 @@
 #include "simd/vector.h"
 #include "split/blocks.h"
 
-// Writes each character's entry on all of its bytes, which may reach three bytes into the next block.
+// Writes each character's entry on all of its bytes, which may reach three bytes into the next block. It is
+// always written four times, and the next character overwrites what is too much.
 FT_INLINE void look_up_characters(const uint8_t *bytes, ft_vec text, uint64_t leads, const uint8_t *table,
                                   uint8_t *entries) {
-    uint64_t three_or_more = leads & ft_vec_bit(text, 5), four = three_or_more & ft_vec_bit(text, 4);
-    for (uint64_t left = leads & ~three_or_more; left; left &= left - 1) {
+    uint16_t codes[64];
+    ft_utf8_decode_everywhere(bytes, codes);
+    for (uint64_t left = leads; left; left &= left - 1) {
         size_t i = __builtin_ctzll(left);
-        memset(entries + i, table[(bytes[i] & 0x1F) << 6 | (bytes[i + 1] & 0x3F)], 2);
+        memset(entries + i, table[codes[i]], 4);
     }
-    for (uint64_t left = three_or_more & ~four; left; left &= left - 1) {
-        size_t i = __builtin_ctzll(left);
-        uint32_t word = ft_load32(bytes + i);
-        uint8_t entry = table[(word & 0xF) << 12 | (word >> 2 & 0xFC0) | (word >> 16 & 0x3F)];
-        entries[i] = entries[i + 1] = entries[i + 2] = entry;
-    }
+    uint64_t four = leads & ft_vec_bit(text, 5) & ft_vec_bit(text, 4);
     for (uint64_t left = four; left; left &= left - 1) {
         size_t i = __builtin_ctzll(left);
         memset(entries + i, table[ft_utf8_decode(bytes + i)], 4);
