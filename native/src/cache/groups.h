@@ -1,7 +1,7 @@
 // The steps that every word takes, for a group of eight words at once. Included by a kernel.
 //
-// This is the portable form, and says what each step means. With AVX-512, four keys or values fill a
-// register. The two hash differently, so a word that one has cached is merely new to the other.
+// This is the portable form, and says what each step means. AVX2 and AVX-512 have their own, with two or four
+// keys in a register. They hash in another way, so a word that the portable form has cached is new to them.
 #pragma once
 
 #include "base/hash.h"
@@ -13,19 +13,41 @@ enum { FT_GROUP = 8 };
 typedef struct {
     uint8_t *slots;
     uint64_t offset_mask;
-    uint64_t secret[3];
+    uint64_t secret[2];
 } ft_homes;
 
 FT_INLINE ft_homes ft_homes_of(const ft_word_cache *cache) {
-    return (ft_homes){(uint8_t *)cache->slots,
-                      cache->table_size - sizeof(ft_word_slot),
-                      {ft_hash_key[0], ft_hash_key[1], ft_hash_key[2] | 1}};
+    return (ft_homes){
+        (uint8_t *)cache->slots, cache->table_size - sizeof(ft_word_slot), {ft_hash_key[0], ft_hash_key[1]}};
 }
 
-#ifdef __AVX512VBMI2__
-#include "cache/groups_avx512.h"
-#else
+#ifdef __AVX2__
+enum { FT_SPREADER = 0x61C88647, FT_WEAK_BITS = 22 };
 
+// A hash that vectors can compute. Adds the secret to each 32 bits of the key, multiplies them in pairs and
+// sums the two products: NH, the universal hash of UMAC. One more product spreads its bits.
+FT_INLINE ft_word_slot *ft_home(const ft_homes *homes, ft_word_key key) {
+    uint64_t halves[] = {key.low, key.high}, sum = 0;
+    for (int i = 0; i < 2; i++) {
+        uint32_t low = halves[i] + homes->secret[i], high = (halves[i] >> 32) + (homes->secret[i] >> 32);
+        sum += (uint64_t)low * high;
+    }
+    uint64_t hash = (uint64_t)(uint32_t)(sum ^ sum >> 32) * FT_SPREADER;
+    return (ft_word_slot *)(homes->slots + (hash >> FT_WEAK_BITS & homes->offset_mask));
+}
+
+// Volatile, since reading the addresses back is cheaper than taking them out of a vector register.
+FT_INLINE void ft_prefetch_group(ft_word_slot *const volatile *slots) {
+#pragma GCC unroll 8
+    for (int i = 0; i < FT_GROUP; i++) ft_prefetch(slots[i]);
+}
+#endif
+
+#if defined(__AVX512VBMI2__)
+#include "cache/groups_avx512.h"
+#elif defined(__AVX2__)
+#include "cache/groups_avx2.h"
+#else
 FT_INLINE ft_word_slot *ft_home(const ft_homes *homes, ft_word_key key) {
     uint64_t hash = ft_fold(key.low ^ homes->secret[0], key.high ^ homes->secret[1]);
     return (ft_word_slot *)(homes->slots + (hash & homes->offset_mask));
@@ -79,7 +101,9 @@ FT_INLINE uint8_t ft_probe_group(ft_word_slot *const *slots, const ft_word_key *
     }
     return others;
 }
+#endif
 
+#ifndef __AVX512VBMI2__
 // Writes the ids of a group's values and moves *out on. May return false instead, if one is spilled.
 FT_INLINE bool ft_put_group(const ft_word_value *values, uint32_t **out) {
 #pragma GCC unroll 8

@@ -3,17 +3,6 @@
 
 #include <immintrin.h>
 
-// Multiplies the halves of each 64 bits, after adding the secret to each, and sums the two products. That is
-// NH, the universal hash of UMAC. One more product spreads its bits.
-FT_INLINE ft_word_slot *ft_home(const ft_homes *homes, ft_word_key key) {
-    const uint64_t *secret = homes->secret;
-    uint64_t sum =
-        (uint64_t)(uint32_t)(key.low + secret[0]) * (uint32_t)((key.low >> 32) + (secret[0] >> 32)) +
-        (uint64_t)(uint32_t)(key.high + secret[1]) * (uint32_t)((key.high >> 32) + (secret[1] >> 32));
-    uint64_t hash = (sum ^ sum >> 32) * secret[2] >> 32;
-    return (ft_word_slot *)(homes->slots + (hash & homes->offset_mask));
-}
-
 FT_INLINE __m512i ft_home_products(const ft_homes *homes, __m512i keys) {
     __m512i secret = _mm512_broadcast_i32x4(_mm_set_epi64x(homes->secret[1], homes->secret[0]));
     __m512i sums = _mm512_add_epi32(keys, secret);
@@ -25,8 +14,8 @@ FT_INLINE __m512i ft_eight_homes(const ft_homes *homes, __m512i first_keys, __m5
     __m512i first = ft_home_products(homes, first_keys), last = ft_home_products(homes, last_keys);
     __m512i sum = _mm512_permutex2var_epi64(first, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), last) +
                   _mm512_permutex2var_epi64(first, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), last);
-    __m512i hash = _mm512_mullo_epi64(sum ^ _mm512_srli_epi64(sum, 32), _mm512_set1_epi64(homes->secret[2]));
-    return (_mm512_srli_epi64(hash, 32) & _mm512_set1_epi64(homes->offset_mask)) +
+    __m512i hash = _mm512_mul_epu32(sum ^ _mm512_srli_epi64(sum, 32), _mm512_set1_epi64(FT_SPREADER));
+    return (_mm512_srli_epi64(hash, FT_WEAK_BITS) & _mm512_set1_epi64(homes->offset_mask)) +
            _mm512_set1_epi64((uintptr_t)homes->slots);
 }
 
@@ -62,9 +51,7 @@ FT_INLINE void ft_key_group(const ft_homes *homes, const uint8_t *text, const ui
     _mm512_storeu_si512(keys, first);
     _mm512_storeu_si512(keys + 4, last);
     _mm512_storeu_si512(slots, ft_eight_homes(homes, first, last));
-    // Volatile, since reading the addresses back is cheaper than taking them out of the register.
-#pragma GCC unroll 8
-    for (int i = 0; i < FT_GROUP; i++) ft_prefetch(((ft_word_slot *volatile *)slots)[i]);
+    ft_prefetch_group(slots);
 }
 
 FT_INLINE __m512i ft_two_slots(ft_word_slot *const *slots) {
