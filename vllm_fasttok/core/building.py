@@ -79,10 +79,8 @@ class EngineBuild:
         """For its engine, once that has passed its probe."""
         remember_engine(self._digest, engine)
         if (built := self._built).is_written:
-            images = [
-                ffi.buffer(image.data, size) for image, size in zip(built.images, built.sizes, strict=True)
-            ]
-            self._entry.complete(entry_of(engine, *images), written=len(images))
+            parts = [ffi.buffer(part.data, size) for part, size in zip(built.parts, built.sizes, strict=True)]
+            self._entry.complete(entry_of(engine, *parts), written=len(parts))
         return engine
 
 
@@ -96,8 +94,8 @@ def _take(built: Any, kind: str) -> Any:
 def _free_built(built: Any) -> None:
     lib.ft_model_free(built.model)
     lib.ft_decoder_free(built.decoder)
-    for image in built.images:
-        lib.ft_buffer_free(ffi.addressof(image))
+    for part in built.parts:
+        lib.ft_buffer_free(ffi.addressof(part))
 
 
 def _check(status: int, kind: str) -> None:

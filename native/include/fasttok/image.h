@@ -21,16 +21,18 @@ FT_API ft_status ft_decoder_load(const void *image, size_t size, ft_decoder **de
 // The `token_texts` of the model's spec, which a process that has loaded the model lacks otherwise.
 FT_API ft_strings ft_model_token_texts(const ft_model *model);
 
-// Start from zeros, and free the model, the decoder and the images even after a failure.
+enum { FT_BUILT_PARTS = 3 };
+
+// Start from zeros, and free the model, the decoder and the parts even after a failure.
 typedef struct {
     ft_model *model;
     ft_decoder *decoder;
-    ft_buffer images[2]; // of those two
-    size_t sizes[2];
+    ft_buffer parts[FT_BUILT_PARTS]; // the images of those two, and zeros up to the end of a huge page
+    size_t sizes[FT_BUILT_PARTS];
     bool is_written;
 } ft_built;
 
-// Builds a model and a decoder. Unless `file` is negative, it also tries to write their images to that
+// Builds a model and a decoder. Unless `file` is negative, it also tries to write the parts to that
 // descriptor, end to end. All this is one call so that a Python thread can do it while another holds the
 // interpreter's lock.
 FT_API ft_status ft_build_both(const ft_model_spec *model, const ft_decoder_spec *decoder, int file,

@@ -38,6 +38,8 @@
 // may read (they hold anything) or, in its own output, overwrite.
 enum { FT_SLACK = 256 };
 
+enum { FT_HUGE_PAGE = 2 << 20 };
+
 // Asks for huge pages under a large block. It is new memory in every call, and faulting it in by small pages
 // would cost as much as filling it.
 FT_API void ft_expect_filling(void *start, size_t size);

@@ -8,7 +8,7 @@
 #include <malloc.h>
 #endif
 
-enum { HUGE_PAGE = 2 << 20, CACHE_LINE = 64, HUGE_BUFFER = 32 << 20 };
+enum { CACHE_LINE = 64, HUGE_BUFFER = 32 << 20 };
 
 static void ask_for_huge_pages(void *start, size_t size) {
 #ifdef MADV_HUGEPAGE
@@ -18,7 +18,7 @@ static void ask_for_huge_pages(void *start, size_t size) {
 }
 
 void ft_expect_filling(void *start, size_t size) {
-    if (size >= 2 * HUGE_PAGE) ask_for_huge_pages(start, size);
+    if (size >= 2 * FT_HUGE_PAGE) ask_for_huge_pages(start, size);
 }
 
 void *ft_buffer_grow(ft_buffer *buffer, size_t size) {
@@ -44,7 +44,7 @@ typedef struct {
 } table_header;
 
 static size_t table_alignment(size_t size) {
-    return size >= HUGE_PAGE / 4 ? HUGE_PAGE : 2 * CACHE_LINE;
+    return size >= FT_HUGE_PAGE / 4 ? FT_HUGE_PAGE : 2 * CACHE_LINE;
 }
 
 size_t ft_table_footprint(size_t size) {
@@ -53,7 +53,7 @@ size_t ft_table_footprint(size_t size) {
 
 void *ft_table_new(size_t size) {
     size_t alignment = table_alignment(size), rounded = ft_table_footprint(size);
-    bool huge = alignment == HUGE_PAGE;
+    bool huge = alignment == FT_HUGE_PAGE;
     size_t total = CACHE_LINE + alignment + rounded + FT_SLACK;
     void *block = huge ? mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                        : calloc(1, total);

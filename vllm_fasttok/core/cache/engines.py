@@ -29,7 +29,8 @@ def remember_engine(digest: bytes, engine: Engine) -> None:
     _engines[digest] = engine
 
 
-def entry_of(engine: Engine, model_image: Any, decoder_image: Any) -> Entry:
+def entry_of(engine: Engine, model_image: Any, decoder_image: Any, padding: Any) -> Entry:
+    """The last three are the parts of an ft_built."""
     decoder, fallback_bytes = engine.decoder, engine.decoder.fallback_bytes
     facts = {
         "id_count": engine.id_count,
@@ -41,6 +42,7 @@ def entry_of(engine: Engine, model_image: Any, decoder_image: Any) -> Entry:
     sections = {
         "model": model_image,
         "decoder": decoder_image,
+        "padding": padding,
         "flags": decoder.flags,
         **(engine.basis.pack() if engine.basis else {}),
     }
