@@ -197,7 +197,7 @@ def test_word_level_model():
 @pytest.fixture
 def compiles(monkeypatch):
     seen, load_engine = [], snapshot.load_engine
-    monkeypatch.setattr(snapshot, "load_engine", lambda backend: seen.append(None) or load_engine(backend))
+    monkeypatch.setattr(snapshot, "load_engine", lambda *args: seen.append(None) or load_engine(*args))
     return seen
 
 

@@ -7,7 +7,7 @@ import tokenizers
 from tokenizers import Tokenizer
 from tokenizers.models import Model
 
-from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
+from vllm_fasttok.core.compile.added import AddedToken, collector_paused, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
 
 STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -27,6 +27,7 @@ def read_stages(backend: Tokenizer) -> Stages:
     return tuple(map(stage_json, _get_stages(backend)))
 
 
+@collector_paused()
 def assemble(model: Model, stages: Stages, added: list[AddedToken]) -> Tokenizer:
     """A backend over the model itself, not a copy of it, with no truncation or padding."""
     fields = b"".join(

@@ -35,13 +35,14 @@ _PROBES = (
 )
 
 
-def load_engine(backend: tokenizers.Tokenizer) -> Engine:
+def load_engine(backend: tokenizers.Tokenizer, added: list[AddedToken] | None = None) -> Engine:
     """Compile the backend as it is now, without its padding and truncation, or raise Unsupported.
 
     Equal pipelines share one engine. The backend is neither changed nor kept, and nothing is logged.
+    A caller that has just read its added tokens may give them.
     """
     with _surviving_panics():
-        serialized, added = _serialize(backend), read_added_tokens(backend)
+        serialized, added = _serialize(backend), added or read_added_tokens(backend)
         pipeline = memoryview(serialized)[serialized.index(b'"added_tokens":') :]
         digest = digest_of("backend", pipeline, repr(added))
         return find_engine(digest) or _compile_backend(digest, serialized, added, backend)
@@ -114,7 +115,7 @@ def _serialize(backend: tokenizers.Tokenizer) -> bytes:
     if getattr(backend.model, "alpha", None) is not None:  # not in the JSON
         raise Unsupported("Unigram sampling")
     try:
-        return str.encode(backend.to_str())
+        return bytes(backend.__getstate__())  # to_str, without making a str
     except Exception as error:  # tokenizers raises no narrower type
         raise Unsupported("a stage that is written in Python") from error
 

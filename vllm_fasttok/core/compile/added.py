@@ -1,6 +1,8 @@
 """Added tokens."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +43,19 @@ class AddedToken(NamedTuple):
         )
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Some models have thousands of added tokens, whose objects would start a full collection."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def read_added_tokens(backend: tokenizers.Tokenizer) -> list[AddedToken]:
     """Asks the live backend, whose JSON shows neither the normalized patterns nor that a token once added as
     special stays special when it is added again as ordinary."""

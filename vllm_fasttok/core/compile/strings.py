@@ -112,8 +112,8 @@ class Strings:
         data, offsets = np.empty(4 * len(self.codes), np.uint8), np.empty(len(self.offsets), np.uint32)
         lib.ft_spell(
             ffi.new("ft_spelling *", spelling),
-            ffi.from_buffer("uint32_t[]", self.codes),
-            ffi.from_buffer("uint32_t[]", self.offsets),
+            ffi.from_buffer("uint32_t[]", np.ascontiguousarray(self.codes, np.uint32)),
+            ffi.from_buffer("uint32_t[]", np.ascontiguousarray(self.offsets, np.uint32)),
             len(offsets) - 1,
             ffi.from_buffer("uint8_t[]", data),
             ffi.from_buffer("uint32_t[]", offsets),

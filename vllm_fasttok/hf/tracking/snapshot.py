@@ -29,8 +29,9 @@ class Snapshot:
         self._model, self._options, self._stages, self._added = model, read_options(model), stages, added
         self._known_twin: Tokenizer | None = None
         twin, post_processor = self._twin, json.loads(stages[_TEMPLATE])
-        edited = base and with_edits(base.engine, sorted(added.values()), post_processor)
-        self.engine: Engine = edited or load_engine(twin)
+        tokens = sorted(added.values())
+        edited = base and with_edits(base.engine, tokens, post_processor)
+        self.engine: Engine = edited or load_engine(twin, tokens)
         self.has_decoder = not edited
         self.is_bpe = type(model) is BPE
         self.has_zero_types = self._has_zero_types()
