@@ -38,7 +38,7 @@ def threads() -> int:
 
 def cache_bytes() -> int:
     """The process's budget for word caches."""
-    return _count("FASTTOK_CACHE_MB", 56) << 20
+    return _count("FASTTOK_CACHE_MB", 44) << 20
 
 
 def cache_folder() -> Path | None:

@@ -37,6 +37,10 @@ FT_API void ft_set_cache_budget(size_t bytes);
 // model takes, which the process would otherwise keep.
 FT_API void ft_trim_heap(void);
 
+// Makes the whole process's heap keep freed blocks of some megabytes, which it would otherwise hand back and
+// fault in again. Only the owner of the process may ask for that.
+FT_API void ft_retain_heap(void);
+
 typedef struct {
     uint64_t calls, bytes, tokens, nanoseconds, words, word_misses, reused_bytes;
 } ft_statistics;

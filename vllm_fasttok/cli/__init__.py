@@ -5,12 +5,18 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from vllm_fasttok import settings
 from vllm_fasttok.cli.errors import CommandError
 from vllm_fasttok.cli.process import start_encode_quickly
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command. Returns 0 on success, 1 when `check` finds a difference, and 2 for bad input."""
+    try:
+        settings.threads()
+        settings.cache_bytes()
+    except ValueError as error:  # which importing the core would raise
+        return _refuse(error)
     owns_process = arguments is None
     if owns_process and sys.argv[1:2] == ["encode"]:
         start_encode_quickly()
@@ -23,9 +29,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return import_module(f"{__name__}.{options.command}").run(options)
     except (CommandError, CorpusError, OSError) as error:
-        print(f"vllm-fasttok: {error}", file=sys.stderr)
-        return 2
+        return _refuse(error)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     finally:
         signal.signal(signal.SIGTERM, handler)
+
+
+def _refuse(error: Exception) -> int:
+    print(f"vllm-fasttok: {error}", file=sys.stderr)
+    return 2

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import tokenizers
 
-from vllm_fasttok import settings
 from vllm_fasttok.cli.errors import CommandError
 from vllm_fasttok.core.files import load_backend
 from vllm_fasttok.core.tokenizer import Tokenizer
@@ -29,7 +28,6 @@ def explaining(model: str) -> Iterator[None]:
     if is_missing and not can_be_hub_name:
         raise CommandError(f"cannot load {model}: no such file or folder")
     try:
-        settings.threads()
         yield
     except CommandError:
         raise

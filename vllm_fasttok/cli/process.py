@@ -1,18 +1,29 @@
-"""Spares a process that only encodes the work that its libraries do when they start."""
+"""Tunes a process that does nothing but encode."""
 
 import atexit
 import gc
 import os
 import sys
 
+from vllm_fasttok import settings
+
 
 def start_encode_quickly() -> None:
-    """Call it before numpy is imported."""
+    """Call it before numpy and the core are imported."""
     # numpy's BLAS starts a thread for each core, and those spin for a while. Nothing here uses it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, and the last collection would visit them all again.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    # A long job gains from large word caches, which grow only as it fills them.
+    os.environ.setdefault("FASTTOK_CACHE_MB", str(min(96 * settings.threads(), 768)))
+
+
+def reuse_freed_memory() -> None:
+    """Each block of input needs the same buffers as the one before."""
+    from vllm_fasttok.core.binding import lib
+
+    lib.ft_retain_heap()
 
 
 def keep_pandas_from_pyarrow() -> None:

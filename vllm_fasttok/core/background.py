@@ -1,11 +1,15 @@
 """Runs a call of the core beside the caller, which may hold the interpreter's lock all that time."""
 
+import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from threading import Lock, Thread
 from typing import Any
 
 from vllm_fasttok.core.binding import lib
+
+_MOST_SECONDS_TO_END = 0.5
 
 
 class Background:
@@ -31,7 +35,8 @@ class Background:
         """Waits for the call, or makes it now if it has not begun."""
         status = self._run()
         if self._thread:
-            self._thread.join()  # so that the process may fork as one with a single thread
+            _wait_until_gone(self._thread)
+            self._thread = None
         return status
 
     def cancel(self) -> None:
@@ -46,3 +51,11 @@ class Background:
             if self._status is None:
                 self._status = self._function(*self._arguments)
             return self._status
+
+
+def _wait_until_gone(thread: Thread) -> None:
+    """So that the process may fork as one with a single thread. Before Python 3.13, join returns earlier."""
+    thread.join()
+    deadline = time.monotonic() + _MOST_SECONDS_TO_END
+    while os.path.exists(f"/proc/self/task/{thread.native_id}") and time.monotonic() < deadline:
+        time.sleep(0.0001)

@@ -112,7 +112,7 @@ class Tokenizer:
         self,
         text: str,
         add_special_tokens: bool = True,
-        *,
+        # Meant as keywords. After a *, each default would cost every call a look-up in a dict.
         split_special_tokens: bool | None = None,
         reuse: bool = False,
         cache_salt: str | None = None,
