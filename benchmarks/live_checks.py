@@ -51,7 +51,7 @@ def delays(parser: ArgumentParser) -> None:
     Three servers take turns. Two of them make no checks, so the difference between those is noise. A server
     saves up its share while it waits, so the default is charged three times what it costs a busy one.
     """
-    parser.add_argument("--seconds", type=float, default=100, help="of measuring, after the servers are up")
+    parser.add_argument("--seconds", type=float, default=90, help="of measuring, after the servers are up")
     parser.add_argument("--share", default="", help="another FASTTOK_VERIFY than the default")
     options = parser.parse_args()
     command = front_end(*agent_template_flags())
