@@ -12,14 +12,13 @@ static block copy_of(block image, size_t size) {
     return copy;
 }
 
-// The reader looks only at the header and the links, so most damage goes to their numbers.
-static void damage(block image, const ft_image_header *header, fuzz_input *input) {
+// The reader looks only at the header and the links, so most damage goes to their numbers. Returns where.
+static size_t damage(block image, const ft_image_header *header, fuzz_input *input) {
     size_t kind = take(input, 1), choice = take(input, 3);
     size_t links_start = header->records_start + header->records_size;
-    size_t offset = kind % 8 == 0  ? choice % (image.size / 8 + 1) * 8
+    size_t offset = kind % 8 == 0  ? choice * 8 % image.size
                     : kind % 8 < 3 ? choice * 8 % sizeof *header
                                    : links_start + choice * 8 % (header->link_count * sizeof(ft_image_link));
-    if (offset + 8 > image.size) return;
     uint64_t *place = (uint64_t *)((uint8_t *)image.data + offset), number = take(input, 2);
     uint64_t near = (number % 16 - 8) * (number & 16 ? 1 : number & 32 ? 8 : FT_IMAGE_ALIGNMENT);
     uint64_t choices[] = {number,
@@ -31,6 +30,7 @@ static void damage(block image, const ft_image_header *header, fuzz_input *input
                           image.size + near,
                           -*place + near};
     *place = choices[kind / 8 % COUNT_OF(choices)];
+    return offset;
 }
 
 static void touch(const volatile uint8_t *start, size_t size) {
@@ -50,7 +50,7 @@ static void read_damaged(block image) {
         if (!is_last_for_field) continue;
         const uint8_t *target = *(uint8_t **)(records + links[i].field);
         const uint8_t *home = links[i].is_to_record ? records : image.data;
-        size_t home_size = links[i].is_to_record ? header->records_size : image.size;
+        size_t home_size = links[i].is_to_record ? header->records_size : header->records_start;
         REQUIRE(target >= home && (__uint128_t)(target - home) + links[i].size + FT_SLACK <= home_size);
         touch(target, links[i].size + FT_SLACK);
     }
@@ -85,7 +85,7 @@ static void compare_answers(const fixture *built, const fixture *loaded, const f
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    enum { MOST_DAMAGES = 4, DAMAGE_BYTES = 6 };
+    enum { DAMAGES = 40, DAMAGE_BYTES = 6 };
     static fuzz_text text;
     fuzz_input input = {data, data + size};
     const fixture *source = take_fixture(&input);
@@ -93,17 +93,27 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     unsigned plan = take(&input, 1);
     size_t size_change = take(&input, 2);
     fuzz_input damages = input;
-    input.next += FT_MIN(MOST_DAMAGES * DAMAGE_BYTES, input.end - input.next);
+    input.next += FT_MIN(DAMAGES * DAMAGE_BYTES, input.end - input.next);
     take_text(&input, source, &text);
 
     fixture loaded = reload_fixture(source);
     compare_answers(source, &loaded, &text, &options);
     block whole = loaded.images[plan & 1];
-    size_t sizes[] = {whole.size, whole.size, whole.size - size_change % whole.size,
-                      whole.size + size_change % 512};
-    block image = copy_of(whole, sizes[plan >> 1 & 3]);
-    for (unsigned left = 1 + (plan >> 3) % MOST_DAMAGES; left; left--) damage(image, whole.data, &damages);
-    read_damaged(image);
+    block resized =
+        copy_of(whole, plan & 2 ? whole.size - size_change % whole.size : whole.size + size_change);
+    read_damaged(resized);
+    free(resized.data);
+    // At most two damages at a time, since one that is refused hides the others.
+    block image = copy_of(whole, whole.size);
+    for (size_t i = 0; i < DAMAGES; i += 2) {
+        size_t offsets[2];
+        for (int k = 0; k < 2; k++) {
+            offsets[k] = damage(image, whole.data, &damages);
+            read_damaged(image);
+        }
+        for (int k = 0; k < 2; k++)
+            memcpy((char *)image.data + offsets[k], (char *)whole.data + offsets[k], 8);
+    }
     free(image.data);
     free_reloaded(&loaded);
     return 0;

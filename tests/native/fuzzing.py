@@ -21,7 +21,7 @@ TARGETS = {
     "fuzz_encode": (9, 30_000),
     "fuzz_decode": (3, 40_000),
     "fuzz_tables": (60, 3000),
-    "fuzz_image": (31, 3000),
+    "fuzz_image": (247, 2000),
     "fuzz_json": (0, 200_000),
 }
 IN_PYTHON = {
