@@ -21,9 +21,9 @@ def load(name):
     return pickle.loads((ROOT / "tests/stored" / f"{name}.pickle").read_bytes())
 
 
-@pytest.mark.parametrize("version", ["0.1.0", "0.1.1"])
-def test_the_lean_tokenizer(version):
-    tokenizer = load(f"{version}-lean")
+@pytest.mark.parametrize("name", ["0.1.0-lean", "0.1.1-lean", "0.3.0-lean-file", "0.3.0-lean-pretrained"])
+def test_the_lean_tokenizer(name):
+    tokenizer = load(name)
     assert tokenizer.is_native and tokenizer.encode(TEXT) == IDS
     assert tokenizer.decode(IDS, skip_special_tokens=True) == "ab b a"
 
