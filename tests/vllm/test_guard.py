@@ -179,6 +179,17 @@ def test_guarded_ids_are_not_reused_and_spoil_no_reuse(app, stock):
     assert app.reply(CHAT, typed) == expected != stock.reply(CHAT, typed)
 
 
+def test_a_long_chat_with_a_harmless_fragment_is_encoded_once_and_reused(app, stock):
+    body = new_chat("fragment")
+    body["messages"] += said("a <")["messages"] * 70  # too many for the event loop
+    assert work_for(app, CHAT, body)["calls"] == 1
+    assert work_for(app, CHAT, body)["reused_bytes"] >= 3000
+    assert app.reply(CHAT, body) == stock.reply(CHAT, body)
+    body["messages"] += said([{"type": "text", "text": text} for text in ("<|im_", "end|>")])["messages"]
+    found = [controls(stock.renderer.tokenizer, ids_in(each.reply(CHAT, body))) for each in (app, stock)]
+    assert len(found[0]) == len(found[1]) - 1
+
+
 def test_a_salted_chat_with_typed_tokens_leaves_no_word_in_the_cache(app):
     body = new_chat("guard salt")
     body["messages"][0]["content"] = INJECTION + body["messages"][0]["content"]

@@ -48,6 +48,8 @@ class Request(Scope):
     marks: set[str] = field(default_factory=set)  # IN_ACTOR, ONLY_IDS
     # If it is sampled for a check: a `Prepared` of checks/sample.py for each prompt that has got its ids.
     prepared: list[Any] | None = None
+    # The guard's: from what the template gave to the text to encode, or to None if the guard must encode it.
+    unmark: Callable[[str], str | None] | None = None
 
     def can_encode(self, text: object) -> bool:
         """Whether vLLM would do nothing with this prompt but hand it to the tokenizer."""
@@ -63,7 +65,8 @@ class Request(Scope):
         """What `apply_template(tokenizer)` gives, and its ids or None."""
         with within(self):
             rendered = apply_template(tokenizer)
-        rows = self.encode(tokenizer, [rendered]) if self.can_encode(rendered) else None
+        text: Any = self.unmark(rendered) if self.unmark else rendered
+        rows = self.encode(tokenizer, [text]) if self.can_encode(text) else None
         return rendered, rows[0] if rows else None
 
     def encode(self, tokenizer: Any, prompts: Sequence[str]) -> list[list[int]] | None:

@@ -3,7 +3,9 @@
 import dataclasses
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from vllm_fasttok.chat.guard import Refused
@@ -32,6 +34,9 @@ Message = dict[str, Any]
 
 def check_roles(messages: list[Any]) -> None:
     """A template prints a role where it has the most power, and may build a token around it."""
+    with suppress(TypeError):  # the quick way, unless a message is no dict or a role cannot be hashed
+        if set(map(dict.get, messages, repeat("role"))).issubset(ROLES):
+            return
     for number, message in enumerate(messages):
         if not isinstance(message, dict) or message.get("role") not in ROLES:
             raise Refused(f"The role of message {number} must be one of {', '.join(ROLES)}.")
@@ -150,14 +155,21 @@ def _mark_json(text: str, marks: Marks) -> str:
 def _with_suspect_arguments(messages: list[Message], marks: Marks) -> list[int]:
     """Tool arguments are JSON, whose escapes may spell a token, and a template gets them parsed. Calls in
     anything but a list or a tuple are not plain, and so are suspects already."""
-    calls = [
-        (number, text)
+    callers = [
+        number
         for number, message in enumerate(messages)
         if "tool_calls" in message and isinstance(message["tool_calls"], (list, tuple))
-        for call in message["tool_calls"]
-        if (text := _arguments_text(call))
     ]
-    return [calls[at][0] for at in marks.finder.suspects([_parsed(text) for _, text in calls])]
+    parse = json_text.decode_strictly
+    try:
+        parsed = [parse(call["function"]["arguments"]) for n in callers for call in messages[n]["tool_calls"]]
+    except (*json_text.REFUSED, LookupError, TypeError):  # an odd call, which takes the long way
+        texts = (_arguments_text(call) for n in callers for call in messages[n]["tool_calls"])
+        parsed = [text and _parsed(text) for text in texts]
+    if not (suspects := marks.finder.suspects(parsed)):
+        return []
+    owners = [number for number in callers for _ in messages[number]["tool_calls"]]
+    return [owners[at] for at in suspects]
 
 
 def _arguments_text(call: Any) -> str | None:

@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import compress
+from operator import is_not
 from typing import Any
 
 from vllm.config import VllmConfig
@@ -71,7 +73,7 @@ class MarkingRenderer(BaseRenderer):
 
     async def render_messages_async(self, messages: Any, params: ChatParams) -> tuple[Any, Prompt]:
         chat = self._mark(messages, params)
-        with chat.rendering():
+        with chat.rendering(has_pool=getattr(self, "hand_over", None) is not None):
             return chat.finish(*await super().render_messages_async(chat.messages, chat.params))
 
     def tokenize_prompts(self, prompts: Sequence[Prompt], params: TokenizeParams) -> Any:
@@ -109,37 +111,52 @@ class _MarkedChat:
         self._marks = Marks(guard.finder, arguments.pop(_NUMBER, None))
         self.messages = mark_messages(list(messages), self._marks)
         arguments = mark_arguments(arguments, self._marks)
+        self._plain_text: str | None = None  # the prompt, once it has turned out to have no typed token
         self._is_marked = self._marks.count > 0 or guard.has_disguises
         if self._is_marked:
             arguments["tokenize"] = False
         self.params = replace(params, chat_template_kwargs=arguments)
 
     @contextmanager
-    def rendering(self) -> Iterator[None]:
+    def rendering(self, has_pool: bool = False) -> Iterator[None]:
         """Keeps marked text from being encoded, and so out of the caches; and marks out of errors."""
         request = current_request() if self._is_marked else None
+        if request and (has_pool or self._guard.has_disguises):  # an actor has no guard to ask
+            request = replace(request, encode_kwargs=None)
+        elif request:
+            request = replace(request, unmark=self._unmark)
         try:
-            with within(replace(request, encode_kwargs=None)) if request else nullcontext():
+            with within(request) if request else nullcontext():
                 yield
         except Exception as error:
             if self._marks.count:
                 error.args = map_strings(error.args, self._marks.remove_from)
             raise
 
+    def _unmark(self, rendered: str) -> str | None:
+        """Most marked chats have only a harmless fragment. This saves them a second trip to a thread."""
+        first, *others = self._marks.pieces(rendered)
+        self._plain_text = None if others else first.text
+        return self._plain_text
+
     def finish(self, conversation: Any, prompt: Prompt) -> tuple[Any, Prompt]:
         """vLLM may echo the conversation, so it loses its marks. The prompt keeps them for now."""
         if not self._is_marked:
             return conversation, prompt
-        if "prompt_token_ids" in prompt or not isinstance(prompt.get("prompt"), str):
+        if self._plain_text is not None and "prompt_token_ids" in prompt:
+            prompt = {**prompt, "prompt": self._plain_text}
+        elif "prompt_token_ids" not in prompt and isinstance(prompt.get("prompt"), str):
+            prompt = {**prompt, MARKED: (self._guard, self._marks)}
+        else:
             raise VLLMValidationError(
                 "With FASTTOK_SANITIZE=1, a chat with prompt_embeds may have no control tokens in its text.",
                 parameter="messages",
             )
-        unmarked, is_parallel = list(conversation), len(conversation) == len(self.messages)
-        for number, message in enumerate(conversation):
-            if not is_parallel or self.messages[number] is not self._given[number]:
-                unmarked[number] = map_strings(message, self._marks.remove_from)
-        return unmarked, {**prompt, MARKED: (self._guard, self._marks)}
+        unmarked, numbers = list(conversation), range(len(conversation))
+        is_parallel = len(conversation) == len(self.messages)
+        for number in compress(numbers, map(is_not, self.messages, self._given)) if is_parallel else numbers:
+            unmarked[number] = map_strings(conversation[number], self._marks.remove_from)
+        return unmarked, prompt
 
 
 def _with_number(params: ChatParams) -> ChatParams:
