@@ -39,10 +39,10 @@ static inline uint8_t flags_at(const filter *filter, PyObject *text, Py_ssize_t 
 
 // Tries each place that has this opener, up to the last character that is not white space.
 static int search_opener(const filter *filter, PyObject *text, uint8_t opener, Py_ssize_t last) {
-    Py_ssize_t width = PyUnicode_KIND(text);
-    const uint8_t *data = PyUnicode_DATA(text), *end = data + (last + 1) * width;
+    int shift = PyUnicode_KIND(text) / 2; // a character has 1, 2 or 4 bytes
+    const uint8_t *data = PyUnicode_DATA(text), *end = data + ((last + 1) << shift);
     for (const uint8_t *at = data; (at = memchr(at, opener, end - at)); at++) {
-        Py_ssize_t position = (at - data) / width;
+        Py_ssize_t position = (at - data) >> shift;
         if (position < last && !(flags_at(filter, text, position) & ANYWHERE)) continue;
         int result = matches(filter->match_anywhere, text, position);
         if (result) return result;

@@ -19,7 +19,7 @@ from vllm_fasttok.chat.guard.finder import Finder
 MOST_MARKED = 100_000  # each costs some microseconds, on a server's event loop
 
 _BEFORE, _AFTER, _WATCH = "012"
-_KIND_AND_INDEX = re.compile("[012][0-9]{5}")
+_KIND_AND_INDEX = re.compile("([012])([0-9]{5})")
 
 Span = tuple[int, int]
 
@@ -101,7 +101,7 @@ class Marks:
             if kind == _WATCH:
                 watched.append(size - 1)
             else:
-                token = tokens[int(index)] if int(index) < len(tokens) else ""  # a mark may be cut short
+                token = tokens[int(index)] if int(index) < len(tokens) else ""  # if text follows a short mark
                 yield "".join(parts), before, watched, token if kind == _AFTER else ""
                 parts, size, before, watched = [], 0, token if kind == _BEFORE else "", []
             parts.append(text)
@@ -113,12 +113,14 @@ class Marks:
 
     def _split(self, text: str) -> list[str]:
         """Text, and then a kind, an index and more text for each mark."""
-        first, *rest = text.split(self._number)
-        fields = [first]
-        for part in rest:
-            is_whole = _KIND_AND_INDEX.match(part)
-            fields += (part[0], part[1:6], part[6:]) if is_whole else (_AFTER, "0", part)
-        return fields
+        fields, done = [], 0
+        while (start := text.find(self._number, done)) >= 0:
+            fields.append(text[done:start])
+            done = start + len(self._number)
+            rest = _KIND_AND_INDEX.match(text, done)
+            fields += rest.groups() if rest else (_AFTER, "0")  # the template has cut the mark short
+            done = rest.end() if rest else done
+        return [*fields, text[done:]]
 
 
 def cut(text: str, typed_tokens: Iterable[Span]) -> Iterator[Piece]:
