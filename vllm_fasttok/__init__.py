@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from vllm_fasttok.hf import AutoTokenizer, accelerate, accelerate_in_place
 
 __all__ = ["AutoTokenizer", "Tokenizer", "__version__", "accelerate", "accelerate_in_place"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use: vLLM imports this package in every process, and transformers may import torch.
 _HOMES = {
