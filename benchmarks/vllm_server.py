@@ -189,15 +189,23 @@ def engine_chats(parser: ArgumentParser) -> None:
 
 
 def memory(parser: ArgumentParser) -> None:
-    """The resident memory of vLLM's front end, after it has rendered some long chats."""
+    """The memory of vLLM's front end and its child processes, after it has rendered some long chats.
+
+    It is their proportional set size, in which pages that they share count once.
+    """
     parser.add_argument("-m", "--model", default="qwen3" if available("qwen3") else "smollm2")
     command = front_end("--tokenizer", str(folder_of(parser.parse_args().model)))
-    servers = {"stock": Server(command, "auto"), "fasttok": Server(command, "fasttok")}
-    with running(*servers.values()):
-        for name, server in servers.items():
+    servers = {
+        "stock": Server(command, "auto"),
+        "fasttok": Server(command, "fasttok"),
+        "no checks": Server(command, "fasttok", FASTTOK_VERIFY="0"),
+    }
+    for name, server in servers.items():
+        with running(server):  # alone, or it would share its libraries' pages with the others
             for seed in range(ROUNDS):
                 server.send(PATH, json.dumps(chat(128_000, seed)).encode())
-            print(f"{name:8}{server.process.memory_info().rss >> 20:6} MB")
+            processes = [server.process, *server.process.children(recursive=True)]
+            print(f"{name:10}{sum(each.memory_full_info().pss for each in processes) >> 20:6} MB")
 
 
 def logprobs(parser: ArgumentParser) -> None:
