@@ -247,3 +247,14 @@ def test_cached_words_of_every_length_stay_apart(engine, byte):
     """Keys are padded with zeros, and change their kind at 16 and at 513 bytes."""
     texts = ["a".join(byte * length for length in [*range(40), *range(250, 260), *range(508, 516)])] * 3
     assert_same_ids(engine, stock_backend("roberta"), texts)
+
+
+def test_a_full_arena_keeps_its_words_until_the_text_has_turned_to_others(work):
+    def long_words(seed):
+        return words(seed, 100).replace(" ", " " + "x" * 20)
+
+    with cache_budget(200 << 10), threads(1):  # an arena of 32 KB, which 400 such words fill
+        first_misses = [work(long_words(seed), Options())["word_misses"] for seed in (0, 1, 2, 3, 4, 0)]
+        assert first_misses[0] == 100 and first_misses[-1] < 10
+        later_misses = [work(long_words(5), Options())["word_misses"] for _ in range(8)]
+        assert later_misses[1] == 100 and later_misses[-1] < 10

@@ -19,7 +19,6 @@ enum {
 typedef struct pooled_cache {
     ft_word_cache cache;  // first, so that the two have one address
     uint64_t model;       // the serial number of the model whose words it holds
-    size_t arena_size;    // of all chunks
     uint64_t returned_at; // pool.units at the time
     struct pooled_cache *next;
 } pooled_cache;
@@ -40,7 +39,7 @@ static void unlock(void) {
 }
 
 static size_t size_of(const pooled_cache *pooled) {
-    return pooled->cache.table_size + pooled->arena_size;
+    return pooled->cache.table_size + pooled->cache.arena_size;
 }
 
 // The threads that had borrowed caches do not exist in the child.
@@ -132,8 +131,7 @@ static ft_word_cache *create(uint64_t model, size_t table_size) {
         give_back(new_cache_size(table_size));
         return NULL;
     }
-    *pooled =
-        (pooled_cache){ft_empty_word_cache(slots, table_size, arena, arena_size), model, arena_size, 0, NULL};
+    *pooled = (pooled_cache){ft_empty_word_cache(slots, table_size, arena, arena_size), model, 0, NULL};
     return &pooled->cache;
 }
 
@@ -179,23 +177,22 @@ static void grow_table(ft_word_cache *cache) {
     give_back(old_size);
 }
 
-static void grow_arena(pooled_cache *pooled) {
-    size_t size = chunk_size_for(pooled->cache.table_size);
+static void grow_arena(ft_word_cache *cache) {
+    size_t size = chunk_size_for(cache->table_size);
     ft_arena_chunk *chunk = take_more(size, 0);
     if (!chunk) return;
     chunk->size = size;
-    pooled->cache.chunk->next = chunk;
-    pooled->cache.arena_is_full = false;
-    pooled->arena_size += size;
+    cache->chunk->next = chunk;
+    cache->refused = 0;
+    cache->arena_size += size;
 }
 
 void ft_grow_cache(ft_word_cache *cache) {
-    pooled_cache *pooled = (pooled_cache *)cache;
     size_t slot_count = cache->table_size / sizeof *cache->slots;
     bool is_crowded = cache->filled > slot_count / 8 * 3; // from here, new words begin to push old ones out
     bool lacks_arena = !cache->chunk->next && cache->chunk_used > cache->chunk->size / 4 * 3;
-    if (lacks_arena && pooled->arena_size < ARENA_PER_TABLE * cache->table_size)
-        grow_arena(pooled);
+    if (lacks_arena && cache->arena_size < ARENA_PER_TABLE * cache->table_size)
+        grow_arena(cache);
     else if ((is_crowded || lacks_arena) && cache->looked_up > LOOKUPS_PER_SLOT * slot_count)
         grow_table(cache);
     cache->added = 0;

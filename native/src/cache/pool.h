@@ -14,7 +14,7 @@ void ft_return_cache(ft_word_cache *cache);
 void ft_grow_cache(ft_word_cache *cache);
 
 FT_INLINE bool ft_cache_may_need_room(const ft_word_cache *cache) {
-    return cache->added >= 512 || cache->arena_is_full;
+    return cache->added >= 512 || cache->refused;
 }
 
 // Frees the idle caches of a model that is going away.

@@ -58,7 +58,7 @@ FT_INLINE bool ft_arena_has_room(ft_word_cache *cache, const ft_word *word) {
     size_t size = sizeof(ft_long_entry) + word->length + word->count * sizeof(uint32_t) + PADDING;
     if (FT_LIKELY(cache->chunk_used + size <= cache->chunk->size)) return true;
     if (!cache->chunk->next) {
-        cache->arena_is_full = true;
+        cache->refused += size;
         return false;
     }
     cache->chunk = cache->chunk->next;
@@ -80,6 +80,12 @@ FT_INLINE void *ft_put_in_arena(ft_word_cache *cache, const void *data, size_t s
     return copy;
 }
 
+// A full arena holds the words that came first, and so most of the frequent ones. It is worth keeping until
+// the text has turned to others.
+FT_INLINE bool ft_arena_is_outdated(const ft_word_cache *cache) {
+    return cache->refused > cache->arena_size;
+}
+
 // Drops the slots that point into the arena. Short words with few ids, most of any text, stay.
 static void ft_empty_arena(ft_word_cache *cache) {
     for (ft_word_slot *slot = cache->slots; slot < cache->slots + cache->table_size / sizeof *slot; slot++) {
@@ -87,7 +93,7 @@ static void ft_empty_arena(ft_word_cache *cache) {
         *slot = (ft_word_slot){0};
         cache->filled--;
     }
-    cache->arena_is_full = false;
+    cache->refused = 0;
     cache->chunk = cache->first_chunk;
     cache->chunk_used = sizeof *cache->chunk;
 }

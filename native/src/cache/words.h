@@ -56,14 +56,20 @@ typedef struct {
 
     ft_arena_chunk *first_chunk, *chunk;
     size_t chunk_used;
-    bool arena_is_full; // a word did not fit, so the next batch empties it
+    size_t arena_size; // of all chunks
+    size_t refused;    // the bytes for which the arena had no room, since it was last emptied or grown
 } ft_word_cache;
 
 // The slots must be zero.
 FT_INLINE ft_word_cache ft_empty_word_cache(void *slots, size_t table_size, void *arena, size_t arena_size) {
     assert((uintptr_t)slots % FT_SET_SIZE == 0 && (table_size & (table_size - 1)) == 0);
     *(ft_arena_chunk *)arena = (ft_arena_chunk){NULL, arena_size};
-    return (ft_word_cache){slots, table_size, 0, 0, 0, arena, arena, sizeof(ft_arena_chunk), false};
+    return (ft_word_cache){.slots = slots,
+                           .table_size = table_size,
+                           .first_chunk = arena,
+                           .chunk = arena,
+                           .chunk_used = sizeof(ft_arena_chunk),
+                           .arena_size = arena_size};
 }
 
 // Moves the words to a larger table, which is all zero, and leaves the old one to the caller.

@@ -210,7 +210,7 @@ ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model 
     if (!memory) return FT_NO_MEMORY;
     lookups *all = (lookups *)(memory + -(uintptr_t)memory % _Alignof(lookups));
     if (is_new) memset(all->first_miss, 0, sizeof all->first_miss);
-    if (cache->arena_is_full && !batch->read_only) ft_empty_arena(cache);
+    if (ft_arena_is_outdated(cache) && !batch->read_only) ft_empty_arena(cache);
     cache->looked_up += batch->count;
     batch->values = all->values;
     batch->misses = 0;
