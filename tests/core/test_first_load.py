@@ -8,7 +8,7 @@ import pytest
 import tokenizers
 
 from tests.core.caching import small_file
-from tests.support import available, folder_of, stock_backend
+from tests.support import FAMILIES, FULL, available, folder_of, stock_backend
 from vllm_fasttok import Tokenizer
 from vllm_fasttok.core import deferred, drafts, loading
 from vllm_fasttok.core.compile.listed import read_lists
@@ -39,7 +39,7 @@ def lists_of(data, **options):
     return [None if array is None else array.tobytes() for array in arrays]
 
 
-@pytest.mark.parametrize("family", available("gpt2", "llama2", "t5", "bert-uncased"))
+@pytest.mark.parametrize("family", FAMILIES if FULL else available("gpt2", "llama2", "t5", "bert-uncased"))
 def test_real_files_are_read_as_stock_reads_them(family, waits):
     path = folder_of(family) / "tokenizer.json"
     serialized = stock_backend(family).to_str().encode()
