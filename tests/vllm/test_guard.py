@@ -113,8 +113,9 @@ class Harmless(RandomRequests):
 
 def test_other_requests_get_autos_replies(tmp_path):
     model = agent_model(tmp_path, chat_templates()["qwen3"].read_text())
+    stock = App(model, "auto", *FLAGS)
     with guarding():
-        app, stock = App(model, "fasttok", *FLAGS), App(model, "auto", *FLAGS)
+        app = App(model, "fasttok", *FLAGS)
     served = 0
     for seed in range(20 * SEEDS):
         path, body = Harmless(seed, own_templates=False).request()
@@ -212,8 +213,9 @@ def test_a_template_that_stays_on_jinja(tmp_path):
     model = agent_model(
         tmp_path, "{% macro m() %}{{ caller() }}{% endmacro %}{% call m() %}{% endcall %}" + PRINTS_ALL
     )
+    stock = App(model, "auto", *FLAGS)
     with guarding():
-        assert_guards(App(model, "fasttok", *FLAGS), App(model, "auto", *FLAGS), CHAT, range(3))
+        assert_guards(App(model, "fasttok", *FLAGS), stock, CHAT, range(3))
 
 
 def rendered(renderer, messages, params=None, **arguments):

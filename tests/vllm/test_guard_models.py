@@ -50,8 +50,9 @@ def no_patches_left():
 
 
 def guarded_and_stock(model, **options):
+    stock = build(model, "auto", **options)
     with guarding():
-        return build(model, "fasttok", **options), build(model, "auto", **options)
+        return build(model, "fasttok", **options), stock
 
 
 def ids_of(renderer, messages, params=None, **arguments):
@@ -120,7 +121,7 @@ def test_mistrals_tekken(version, mistrals):  # noqa: F811
     flags = test_mistral.flags_for(version)
     requests = [(TOKENIZE, with_plain_names)]
     for mode in ("auto", "fasttok"):
-        with guarding(), shortcuts() as taken:
+        with guarding(FASTTOK_SANITIZE=str(int(mode == "fasttok"))), shortcuts() as taken:
             app = App(mistrals[version], mode, *flags)
             assert_safe_by_construction(app, requests, MISTRAL_TOKENS, lambda number: number < 50)
         assert bool(taken["tekken-chats"] and taken["tekken-turns"]) == (mode == "fasttok")
@@ -254,3 +255,9 @@ def test_a_model_in_another_of_vllms_modes_does_not_start(posing, tmp_path, monk
     monkeypatch.setattr(ModelConfig, "_try_verify_and_update_model_config", lambda _: None)
     with guarding(), pytest.raises(ValueError, match=r"FASTTOK_SANITIZE=1 cannot guard.*kimi_k3"):
         ModelConfig(model_folder(tmp_path), tokenizer_mode="fasttok", skip_tokenizer_init=True)
+
+
+@pytest.mark.parametrize("mode", ["auto", "hf"])
+def test_a_server_without_the_flag_does_not_start(tmp_path, mode):
+    with guarding(), pytest.raises(ValueError, match="FASTTOK_SANITIZE=1 needs --tokenizer-mode fasttok"):
+        ModelConfig(model_folder(tmp_path), tokenizer_mode=mode, skip_tokenizer_init=True)

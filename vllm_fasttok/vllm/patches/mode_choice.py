@@ -14,11 +14,13 @@ from vllm_fasttok.vllm.modes import OUR_MODES, STOCK_MODES
 
 
 def choosing_as_auto(stock: Callable[..., None]) -> Callable[..., None]:
-    """Any other config passes through untouched."""
+    """Any other config passes through untouched, unless the guard was asked for."""
 
     @wraps(stock)
     def post_init(config: Any, *args: Any, **kwargs: Any) -> None:
         if getattr(config, "tokenizer_mode", None) not in STOCK_MODES:
+            if settings.sanitize():  # or the operator would trust a guard that is not there
+                raise ValueError("FASTTOK_SANITIZE=1 needs --tokenizer-mode fasttok")
             return stock(config, *args, **kwargs)
         _refuse_rivals()
         config.tokenizer_mode = STOCK_MODES[config.tokenizer_mode]
