@@ -20,6 +20,7 @@ from vllm.utils.mistral import is_mistral_tokenizer
 
 from vllm_fasttok import settings
 from vllm_fasttok.chat import OverBudget, time_limit
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.scope import current_scope
 from vllm_fasttok.hf import engine_of
 from vllm_fasttok.hf.chatting import NativeChatting, uses_jinja
@@ -99,6 +100,7 @@ class FastRenderer(BaseRenderer):
             self.is_warming_up = False
         defaults = args[0] if args else getattr(self, "chat_template_config", None)  # the latter since 0.36
         self._server_template = getattr(defaults, "chat_template", None)
+        lib.ft_trim_heap()  # loading stock has left much free memory in it
         self._start_live_check(defaults)  # it forks, so before the pool's threads start
         if self.hand_over:
             self.hand_over.start()  # the engine is up by now

@@ -79,6 +79,11 @@ void ft_trim_heap(void) {
 #endif
 }
 
+void ft_prime_heap(void) {
+    void *volatile block = malloc(30 << 20); // never touched, so it costs no memory
+    free(block);
+}
+
 void ft_retain_heap(void) {
 #ifdef __GLIBC__
     mallopt(M_MMAP_THRESHOLD, 30 << 20); // glibc allows at most 32 MB

@@ -21,6 +21,7 @@ def find_engine(digest: bytes) -> Engine | None:
     if engine is None and (entry := read_entry(digest)):
         engine = _engine_in(entry)
         remember_engine(digest, engine)
+        lib.ft_prime_heap()
     return engine
 
 
