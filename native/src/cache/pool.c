@@ -13,7 +13,6 @@ enum {
     SHARES = 3,       // a new cache takes at most one of this many parts of what is left
     KEPT_FOR_NEW = 8, // growth leaves one of this many parts of the budget
     ARENA_PER_TABLE = 2,
-    LOOKUPS_PER_SLOT = 4, // a job that has done less would not earn back what a larger table costs
 };
 
 typedef struct pooled_cache {
@@ -190,10 +189,12 @@ static void grow_arena(ft_word_cache *cache) {
 void ft_grow_cache(ft_word_cache *cache) {
     size_t slot_count = cache->table_size / sizeof *cache->slots;
     bool is_crowded = cache->filled > slot_count / 8 * 3; // from here, new words begin to push old ones out
+    // A job with fewer misses would not earn back what a larger table costs.
+    bool has_earned_it = cache->missed > slot_count / 4 * 3;
     bool lacks_arena = !cache->chunk->next && cache->chunk_used > cache->chunk->size / 4 * 3;
     if (lacks_arena && cache->arena_size < ARENA_PER_TABLE * cache->table_size)
         grow_arena(cache);
-    else if ((is_crowded || lacks_arena) && cache->looked_up > LOOKUPS_PER_SLOT * slot_count)
+    else if ((is_crowded || lacks_arena) && has_earned_it)
         grow_table(cache);
     cache->added = 0;
 }

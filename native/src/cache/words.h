@@ -51,7 +51,7 @@ typedef struct {
     ft_word_slot *slots; // aligned to FT_SET_SIZE
     size_t table_size;   // in bytes, a power of two
     size_t filled;       // slots
-    size_t looked_up;    // words, in all
+    size_t missed;       // words, in all
     size_t added;        // words, since the owner last reset this
 
     ft_arena_chunk *first_chunk, *chunk;

@@ -189,6 +189,7 @@ static ft_status encode_misses(ft_word_cache *cache, const ft_word_model *model,
     uint32_t *originals = all->lists[3];
     drop_repeats(batch, all, &missed, &repeats, originals);
     batch->misses = missed.count;
+    if (!batch->read_only) cache->missed += missed.count;
     FT_TRY(ask_model(model, batch, all, missed, scratch));
     for (size_t m = 0; m < missed.count; m++) {
         __builtin_prefetch(all->homes[missed.words[FT_MIN(m + 8, missed.count - 1)]]);
@@ -211,7 +212,6 @@ ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model 
     lookups *all = (lookups *)(memory + -(uintptr_t)memory % _Alignof(lookups));
     if (is_new) memset(all->first_miss, 0, sizeof all->first_miss);
     if (ft_arena_is_outdated(cache) && !batch->read_only) ft_empty_arena(cache);
-    cache->looked_up += batch->count;
     batch->values = all->values;
     batch->misses = 0;
 
