@@ -160,7 +160,12 @@ def test_a_planted_fault_is_caught(fault, model, checking_all, monkeypatch):
     take_patches_out()
     expected = App(model, "auto", *FLAGS).reply(path, body)
     if fault == "parsing":
-        monkeypatch.setattr(turns, "_turns_of", lambda message, names: [(turns.USER, "Three")])
+        right = turns._turns_of  # for vLLM's own requests at start-up, which are checked too
+
+        def faulty(message, names):
+            return [(turns.USER, "Three")] if WORD in str(message) else right(message, names)
+
+        monkeypatch.setattr(turns, "_turns_of", faulty)
     else:
         own_formats.drop_an_id(monkeypatch, WORD)
     assert assert_caught(App(model, "fasttok", *FLAGS), path, body, "from messages to ids") == expected
