@@ -31,7 +31,7 @@ def private_pool():
     pool.close()
     assert not pool.ready
     assert len(started) > 4
-    assert not any(map(is_running, started))
+    wait_until(lambda: not any(map(is_running, started)))  # a killed process takes a moment to end
 
 
 @pytest.fixture
@@ -211,7 +211,7 @@ def test_a_killed_server_leaves_nothing_behind(tmp_path):
         finally:
             server.kill()
     wait_until(lambda: not is_running(started[0]))
-    assert not any(map(is_running, started))
+    wait_until(lambda: not any(map(is_running, started)))  # a killed process takes a moment to end
     assert not folder.exists()
 
 
