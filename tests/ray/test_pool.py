@@ -31,7 +31,7 @@ def private_pool():
     pool.close()
     assert not pool.ready
     assert len(started) > 4
-    wait_until(lambda: not any(map(is_running, started)))  # a killed process takes a moment to end
+    assert not any(map(is_running, started))
 
 
 @pytest.fixture
