@@ -17,9 +17,10 @@ from tests.core.caching import result_of, small_file, start_process
 from tests.core.rank_tables import encoding_of
 from tests.support import CASES, available, folder_of, stock_backend
 from vllm_fasttok import Tokenizer, settings
-from vllm_fasttok.core import loading
+from vllm_fasttok.core import _cffi, _glue, loading, unicode
 from vllm_fasttok.core.cache import folder as cache_files
 from vllm_fasttok.core.cache import keys
+from vllm_fasttok.core.compile import cuts
 
 GPT2 = folder_of("gpt2") / "tokenizer.json"
 REPORT = """
@@ -137,12 +138,22 @@ def test_another_version_of_a_library_has_entries_of_its_own(
     assert len(builds) == 3 and len([*disk_cache.iterdir()]) == 2
 
 
-@pytest.mark.parametrize("changed", ["compile/cuts.py", "unicode/classes.json", "libfasttok.so"])
-def test_every_part_of_the_build_is_in_the_key(changed, tmp_path, monkeypatch):
-    monkeypatch.setattr(keys, "_CORE", shutil.copytree(keys._CORE, tmp_path / "core"))
+@pytest.mark.parametrize(
+    "changed",
+    [
+        Path(cuts.__file__),
+        Path(unicode.__file__).with_name("classes.json"),
+        Path(_cffi.__file__),
+        Path(_glue.__file__),
+        Path(_glue.__file__).with_name("libfasttok.so"),
+    ],
+    ids=lambda path: path.name,
+)
+def test_every_part_of_the_build_is_in_the_key(changed, monkeypatch):
+    """These are the files in use, which an editable install keeps in two folders."""
     assert keys.software_is_unchanged()
-    with (tmp_path / "core" / changed).open("r+b") as file:
-        file.write(b"?")
+    read = keys._read
+    monkeypatch.setattr(keys, "_read", lambda path: b"changed" if Path(path) == changed else read(path))
     assert not keys.software_is_unchanged()
 
 

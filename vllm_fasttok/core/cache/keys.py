@@ -5,10 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
-from pathlib import Path
 
 from blake3 import blake3
 
+from vllm_fasttok import core
 from vllm_fasttok.core.binding import simd
 
 # Stock, what it converts other formats with, and what the compiler computes with.
@@ -21,7 +21,6 @@ _LIBRARIES = (
     "protobuf",
     "numpy",
 )
-_CORE = Path(__file__).parent.parent
 
 
 def digest_of(*parts: str | bytes | memoryview) -> bytes:
@@ -49,11 +48,12 @@ def _digest_software() -> bytes:
 
 
 def _own_build() -> Iterator[str | bytes]:
-    """All of the core's source, data and binaries."""
-    for folder, subfolders, files in os.walk(_CORE):
-        subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-        for name in sorted(files):
-            yield from (name, digest_of(_read(os.path.join(folder, name))))
+    """All of the core's source, data and binaries. An editable install keeps the binaries elsewhere."""
+    for root in sorted(core.__path__):
+        for folder, subfolders, files in os.walk(root):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            for name in sorted(files):
+                yield from (name, digest_of(_read(os.path.join(folder, name))))
 
 
 def _library_builds() -> Iterator[str | bytes]:
