@@ -129,7 +129,8 @@ def test_another_version_of_a_library_has_entries_of_its_own(
     library, disk_cache, small, builds, tmp_path, monkeypatch
 ):
     Tokenizer.from_file(small)
-    (tmp_path / "site" / f"{library}-99.0.dist-info").mkdir(parents=True)
+    (install := tmp_path / "site" / f"{library}-99.0.dist-info").mkdir(parents=True)
+    (install / "RECORD").touch()
     monkeypatch.syspath_prepend(tmp_path / "site")
     Tokenizer.from_file(small_file(tmp_path / "other.json", 1))
     assert len([*disk_cache.iterdir()]) == 1  # this process started before the upgrade, and so stores nothing
@@ -155,6 +156,45 @@ def test_every_part_of_the_build_is_in_the_key(changed, monkeypatch):
     read = keys._read
     monkeypatch.setattr(keys, "_read", lambda path: b"changed" if Path(path) == changed else read(path))
     assert not keys.software_is_unchanged()
+
+
+def test_a_checkout_of_a_library_counts_with_all_its_files(tmp_path, monkeypatch):
+    """An editable install has a RECORD too, but that lies elsewhere and lists no source."""
+    (package := tmp_path / "site" / "tiktoken").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (package / "models").symlink_to(elsewhere)
+    monkeypatch.delitem(sys.modules, "tiktoken", raising=False)
+    monkeypatch.syspath_prepend(package.parent)
+    digests = set()
+    for source in ("a", "b"):
+        (elsewhere / "model.py").write_text(source)
+        digests.add(keys._digest_software())
+    assert len(digests) == 2
+
+
+@pytest.mark.parametrize("library", ["tokenizers", "transformers", "mistral_common", "tiktoken", "numpy"])
+def test_a_library_that_was_upgraded_after_its_import_has_another_key(library, monkeypatch):
+    module = pytest.importorskip(library)
+    assert keys.software_is_unchanged()
+    monkeypatch.setattr(module, "__version__", "0.0.1", raising=False)
+    assert not keys.software_is_unchanged()
+
+
+def test_software_that_cannot_be_read_is_not_cached(disk_cache, small, builds, monkeypatch):
+    monkeypatch.setattr(keys.core, "__path__", [*keys.core.__path__, str(small)])  # no folder
+    monkeypatch.setattr(keys, "_software", keys._digest_software())
+    assert [Tokenizer.from_file(small).encode("aba") for _ in range(2)] == [[2, 0]] * 2
+    assert len(builds) == 2 and not disk_cache.exists()
+
+
+def test_tokens_that_share_an_id_do_not_pass_for_a_cached_vocabulary(disk_cache):
+    def backend(**vocab):
+        return tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, **vocab}, "?"))
+
+    assert Tokenizer(backend(a=1)).is_native and Tokenizer(backend(b=1)).is_native
+    shared = Tokenizer(backend(a=1, b=1))  # its JSON is that of one of the two
+    assert shared.encode("a") == shared.encode("b") == [1]
 
 
 def test_each_instruction_set_is_probed(disk_cache, small, builds, monkeypatch):

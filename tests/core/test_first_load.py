@@ -82,6 +82,14 @@ def test_the_probe_of_scores_notices_a_stock_that_rounds_otherwise(monkeypatch):
         (bpe(f'{VOCAB}, "merges": []', f'"added_tokens": [{ADDED}], '), True),  # stock gives it the id 5
         (bpe(f'{VOCAB}, "merges": []', '"normalizer": {"type": "Lowercase"}, "normalizer": null, '), True),
         ('{"model": {"unk_id": 1, "vocab": [["a", -1.5], ["?", 0], ["bc", -2], ["a", -3]]}}', False),
+        (bpe('"vocab": {"": 5, "a": 0, "\\u0000": 1, "\\u00E9": 2}, "merges": [" a", "a "]'), False),
+        (
+            bpe(f'"other": {{"vocab": {{"a": 7}}, "]}}": 0}},\r\n\t{VOCAB}, "dropout": -0, "merges": []'),
+            False,
+        ),
+        (f'{{"model": {{"unk_token": "a", {VOCAB}, "merges": ["c a"]}}}}', True),  # "ca" makes it a WordLevel
+        ('{"model": {"unk_id": 0, "vocab": [["?", -0], ["a", -9007199254740993], ["ab", -0.0]]}}', False),
+        ('{"model": {"unk_id": 1, "vocab": [["a", -0.1000000000000000055511], ["?", 0]]}}', True),
         ('{"model": {"unk_id": 1, "vocab": [["a", -1e-3], ["?", 0]]}}', True),
     ],
 )

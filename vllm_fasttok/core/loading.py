@@ -44,7 +44,8 @@ def load_engine(backend: tokenizers.Tokenizer, added: list[AddedToken] | None = 
     with _surviving_panics():
         serialized, added = _serialize(backend), added or read_added_tokens(backend)
         pipeline = memoryview(serialized)[serialized.index(b'"added_tokens":') :]
-        digest = digest_of("backend", pipeline, repr(added))
+        size = backend.get_vocab_size(with_added_tokens=False)  # the JSON has one token for each id
+        digest = digest_of("backend", pipeline, repr(added), str(size))
         return find_engine(digest) or _compile_backend(digest, serialized, added, backend)
 
 

@@ -35,8 +35,8 @@ def read_entry(digest: bytes) -> Entry | None:
     """Its sections are views of the file, which stays mapped while one of them lives."""
     if not (folder := settings.cache_folder()):
         return None
-    key = key_of(digest)
     with _doing_without():
+        key = key_of(digest)
         return _parse(map_file(folder, key), key)
     return None
 
@@ -50,10 +50,11 @@ class NewEntry:
     """Its first sections may be written to `descriptor` beforehand. That is -1 if there is no file."""
 
     def __init__(self, digest: bytes) -> None:
-        self._key, self.descriptor = key_of(digest), -1
+        self.descriptor = -1
         self._file: NewFile | None = None
         if folder := settings.cache_folder():
             with _doing_without():
+                self._key = key_of(digest)
                 self._file = NewFile(folder, self._key)
                 self.descriptor = self._file.descriptor
 

@@ -1,8 +1,9 @@
 """Digests of input, and the keys that join them to the installed software."""
 
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 
@@ -34,7 +35,12 @@ def digest_of(*parts: str | bytes | memoryview) -> bytes:
 
 
 def key_of(digest: bytes) -> bytes:
-    """The instruction set counts, since an engine is probed on only one."""
+    """The instruction set counts, since an engine is probed on only one.
+
+    Raises OSError if a part of the software cannot be read, so that a change in it would go unseen.
+    """
+    if _software is None:
+        raise OSError("the installed software cannot be read")
     return digest_of(digest, _software, simd())
 
 
@@ -43,41 +49,68 @@ def software_is_unchanged() -> bool:
     return _software == _digest_software()
 
 
-def _digest_software() -> bytes:
-    return digest_of(sys.version, os.uname().machine, *_own_build(), *_library_builds())
-
-
-def _own_build() -> Iterator[str | bytes]:
-    """All of the core's source, data and binaries. An editable install keeps the binaries elsewhere."""
-    for root in sorted(core.__path__):
-        for folder, subfolders, files in os.walk(root):
-            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
-            for name in sorted(files):
-                yield from (name, digest_of(_read(os.path.join(folder, name))))
+def _digest_software() -> bytes | None:
+    try:
+        # All of the core's source, data and binaries. An editable install keeps the binaries elsewhere.
+        return digest_of(sys.version, os.uname().machine, *_contents(core.__path__), *_library_builds())
+    except OSError:
+        return None
 
 
 def _library_builds() -> Iterator[str | bytes]:
     """Imports none of them, nor importlib.metadata, which takes as long as all the rest of a start.
 
-    An installer's folder has the version in its name, and a hash of each file in its RECORD. A checkout that
-    is on the path has the version in its __init__.py.
+    An installer's folder has the version in its name, and a hash of each file in its RECORD. A library that
+    lies beside no RECORD, as a checkout does, may change under one version, and so all of it is read.
     """
+    installs = [*_find_installs()]
+    for install in installs:
+        yield from (os.path.basename(install), _read(os.path.join(install, "RECORD")))
+    for library in _LIBRARIES:
+        for package in _folders_of(library):
+            prefix = os.path.join(os.path.realpath(os.path.dirname(package)), f"{library}-")
+            beside = [install for install in installs if install.startswith(prefix)]
+            yield library
+            yield from _versions_left_running(library, beside) if beside else _contents([package])
+
+
+def _find_installs() -> Iterator[str]:
+    """The installers' folders."""
     prefixes = tuple(f"{library}-" for library in _LIBRARIES)
     for folder in dict.fromkeys(map(os.path.realpath, map(str, sys.path))):
         with suppress(OSError):
             for name in sorted(os.listdir(folder)):
-                if name.startswith(prefixes) and name.endswith("-info"):
-                    yield from (name, _read(os.path.join(folder, name, "RECORD")))
-    for library in _LIBRARIES:
-        with suppress(ValueError, ImportError):  # a stand-in for the module, or a hook that bars it
-            spec = find_spec(library)
-            yield from (library, _read(spec.origin) if spec and spec.origin else b"")
+                if name.startswith(prefixes) and os.path.isfile(os.path.join(folder, name, "RECORD")):
+                    yield os.path.join(folder, name)
+
+
+def _folders_of(library: str) -> Iterable[str]:
+    with suppress(ValueError, ImportError):  # a stand-in for the module, or a hook that bars it
+        if spec := find_spec(library):
+            return spec.submodule_search_locations or ()
+    return ()
+
+
+def _versions_left_running(library: str, installs: list[str]) -> Iterator[str]:
+    """A notebook that upgrades a library after importing it goes on with the version that is gone."""
+    running = str(getattr(sys.modules.get(library), "__version__", ""))
+    release = re.match(r"\d+(\.\d+)*", running)  # the rest is spelled in many ways, such as -rc0 and rc0
+    if release and not any(re.search(rf"/{library}-{release[0]}(?!\d)", install) for install in installs):
+        yield running
+
+
+def _contents(folders: Iterable[str]) -> Iterator[str | bytes]:
+    for folder in sorted(folders):
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.is_file():
+                yield from (entry.name, digest_of(_read(entry.path)))
+            elif entry.is_dir() and entry.name != "__pycache__":  # both tests follow links
+                yield from _contents([entry.path])
 
 
 def _read(path: str) -> bytes:
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
+    with open(path, "rb", buffering=0) as file:
         return file.read()
-    return b""
 
 
 _software = _digest_software()
