@@ -1,5 +1,6 @@
 """A file is compiled before stock has loaded it, and must come out as stock then reads it."""
 
+import gc
 import json
 import random
 import threading
@@ -121,3 +122,16 @@ def test_an_interrupted_load_leaves_no_thread_and_no_file(disk_cache, monkeypatc
     assert [*disk_cache.iterdir()] == [] and "fasttok-load" not in [
         each.name for each in threading.enumerate()
     ]
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_loading_leaves_the_collector_as_it_was(is_enabled, tmp_path):
+    (broken := tmp_path / "broken.json").write_text("{")
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        assert Tokenizer.from_file(small_file(tmp_path / "tokenizer.json")).is_native
+        with pytest.raises(ValueError, match="not a valid tokenizer"):
+            Tokenizer.from_file(broken)
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

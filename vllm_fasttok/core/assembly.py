@@ -7,7 +7,8 @@ import tokenizers
 from tokenizers import Tokenizer
 from tokenizers.models import Model
 
-from vllm_fasttok.core.compile.added import AddedToken, collector_paused, read_added_tokens
+from vllm_fasttok.core.collector import collector_paused
+from vllm_fasttok.core.compile.added import AddedToken, read_added_tokens
 from vllm_fasttok.core.errors import Unsupported
 
 STAGES = ("normalizer", "pre_tokenizer", "post_processor", "decoder")

@@ -10,8 +10,10 @@ from typing import Any
 import tokenizers
 
 from vllm_fasttok.core.backends import _wrap_as_clip, restore_backend
+from vllm_fasttok.core.binding import lib
 from vllm_fasttok.core.cache.engines import find_engine
 from vllm_fasttok.core.cache.keys import digest_of
+from vllm_fasttok.core.collector import collector_paused
 from vllm_fasttok.core.engine import Engine, StockAnswers
 from vllm_fasttok.core.files import parse_file
 from vllm_fasttok.core.json_lists import ListReading
@@ -70,7 +72,9 @@ class DeferredFile(Deferred):
     def _load(self) -> tokenizers.Tokenizer:
         return parse_file(self._data, self._name)
 
+    @collector_paused()
     def _compile(self) -> Engine:
+        lib.ft_prime_heap()  # so that the compiler and stock reuse the pages that they free
         reading = ListReading(self._data, rounds_as_stock=True)
         reading.start()
         from vllm_fasttok.core.loading import compile_file  # here, since a cached engine needs no compiler

@@ -11,6 +11,7 @@ from typing import Any, cast
 import tokenizers
 
 from vllm_fasttok.core.backends import strip_settings
+from vllm_fasttok.core.collector import collector_paused
 from vllm_fasttok.core.tekken import TekkenBackend, tekkenizer_of
 
 _PIPELINE_FILE = "tokenizer.json"
@@ -64,6 +65,7 @@ def parse_file(data: bytes, name: str) -> tokenizers.Tokenizer:
     return strip_settings(_explaining(f"{name} is not a valid tokenizer file", parse))
 
 
+@collector_paused()
 def load_pretrained(name: Any, *inputs: Any, **kwargs: Any) -> Any:
     """transformers' AutoTokenizer.from_pretrained."""
     from transformers import AutoTokenizer

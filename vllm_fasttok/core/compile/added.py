@@ -1,8 +1,6 @@
 """Added tokens."""
 
-import gc
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +8,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from vllm_fasttok.core.binding import lib
+from vllm_fasttok.core.collector import collector_paused
 from vllm_fasttok.core.compile.char_sets import set_of
 from vllm_fasttok.core.compile.strings import Spec, pack_bytes
 from vllm_fasttok.core.errors import Unsupported
@@ -41,18 +40,6 @@ class AddedToken(NamedTuple):
             + _LSTRIP * self.lstrip
             + _RSTRIP * self.rstrip
         )
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Some models have thousands of added tokens, whose objects would start a full collection."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @collector_paused()

@@ -32,16 +32,11 @@ from vllm_fasttok.core.compile.split.cut import spans_cut, splits_between
 from vllm_fasttok.core.compile.split.stage import Stage
 from vllm_fasttok.core.unicode import char_class
 
-
-def _ranges(*ends: str) -> str:
-    return "".join(chr(code) for low, high in map(tuple, ends) for code in range(ord(low), ord(high) + 1))
-
-
 MARKS = ' ,./_"，。、'
-_COMMON_LETTERS = _ranges("AZ", "az", "ая", "一龥", "가힣")
+_COMMON_LETTERS = "AZ az ая 一龥 가힣"  # the two ends of each range
 # Digits, and letters of the Greek, Hebrew, Arabic, Devanagari and Thai scripts and of the two kana.
-_MORE_LETTERS = _ranges("09", "\u03b1\u03c9", "\u05d0\u05ea", "\u0627\u063a", "\u0641\u064a", "\u0915\u0939")
-_MORE_LETTERS += _ranges("\u0e01\u0e2e", "\u3041\u3093", "\u30a1\u30f3")
+_MORE_LETTERS = "09 \u03b1\u03c9 \u05d0\u05ea \u0627\u063a \u0641\u064a \u0915\u0939"
+_MORE_LETTERS += " \u0e01\u0e2e \u3041\u3093 \u30a1\u30f3"
 MORE_FOLLOWERS = ":,"  # besides the letters; these give minified JSON its cuts
 
 
@@ -105,14 +100,21 @@ class Cuts:
 def prove_cuts(
     added: Sequence[AddedToken], normalizers: Sequence[Normalizer], stages: Sequence[Stage]
 ) -> Cuts:
-    letters = set_of(_COMMON_LETTERS + _MORE_LETTERS)
+    letters = _set_of_ranges(f"{_COMMON_LETTERS} {_MORE_LETTERS}")
     cuts = _without_tokens(normalizers, stages, letters, letters | set_of(MORE_FOLLOWERS)).beside(added)
     if " " not in cuts.marks:  # the mark that matters most, so fewer letters with it are worth more
-        common = set_of(_COMMON_LETTERS)
+        common = _set_of_ranges(_COMMON_LETTERS)
         for_common = _without_tokens(normalizers, stages, common, common).beside(added)
         if " " in for_common.marks or not cuts.marks:
             return for_common
     return cuts
+
+
+def _set_of_ranges(ranges: str) -> CharSet:
+    members = set_of("")
+    for ends in ranges.split():
+        members[ord(ends[0]) : ord(ends[1]) + 1] = True
+    return members
 
 
 def _without_tokens(

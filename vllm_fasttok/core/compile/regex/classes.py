@@ -28,7 +28,7 @@ def parse_class(pattern: str, start: int = 0) -> tuple[CharSet, int]:
     if pattern.startswith(".", start):
         return ~set_of("\n"), start + 1
     if pattern[start : start + 2] in (r"\w", r"\W"):  # inside brackets Oniguruma gives \w other members
-        return char_class("w") ^ (pattern[start + 1] == "W"), start + 2
+        return _negated(char_class("w"), pattern[start + 1] == "W"), start + 2
     if start >= len(pattern) or pattern[start] in _OPERATORS[1:]:
         raise unknown_pattern(pattern)
     item, end = _item(pattern, start)
@@ -39,6 +39,11 @@ def unknown_pattern(pattern: str) -> Unsupported:
     return Unsupported(f"the pattern {pattern!r} is unknown")
 
 
+def _negated(members: CharSet, is_negated: bool) -> CharSet:
+    """numpy takes many times as long for `members ^ is_negated`."""
+    return ~members if is_negated else members
+
+
 def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
     """One code point or a named set, and where it ends."""
     if not pattern.startswith("\\", start):
@@ -46,14 +51,14 @@ def _item(pattern: str, start: int) -> tuple[CharSet | int, int]:
     if named := _PROPERTY.match(pattern, start):
         letter, caret, name = named.groups()
         negated = (letter == "P") != bool(caret)
-        return _property(name) ^ negated, named.end()
+        return _negated(_property(name), negated), named.end()
     if (code := _CODE.match(pattern, start)) and (value := int(code[code.lastindex or 0], 16)) < 0x110000:
         return value, code.end()
     letter = pattern[start + 1 : start + 2]
     if letter in ("s", "S", "d", "D"):
-        return char_class(letter.lower()) ^ letter.isupper(), start + 2
+        return _negated(char_class(letter.lower()), letter.isupper()), start + 2
     if letter in ("w", "W"):
-        return char_class("[w]") ^ letter.isupper(), start + 2
+        return _negated(char_class("[w]"), letter.isupper()), start + 2
     if letter in _CONTROLS or (letter and not (letter.isascii() and letter.isalnum())):
         return ord(_CONTROLS.get(letter, letter)), start + 2
     raise unknown_pattern(pattern)
@@ -85,7 +90,7 @@ def _brackets(pattern: str, position: int) -> tuple[CharSet, int]:
     while pattern.startswith("&&", position):
         others, position = _union(pattern, position + 2)
         members &= others
-    return members ^ negated, position + 1
+    return _negated(members, negated), position + 1
 
 
 def _union(pattern: str, start: int) -> tuple[CharSet, int]:
