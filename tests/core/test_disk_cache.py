@@ -1,6 +1,7 @@
 """Engines from the cache on disk answer as compiled ones do, and no state of the cache gives a wrong id."""
 
 import copy
+import importlib
 import os
 import pickle
 import resource
@@ -129,8 +130,7 @@ def test_another_version_of_a_library_has_entries_of_its_own(
     library, disk_cache, small, builds, tmp_path, monkeypatch
 ):
     Tokenizer.from_file(small)
-    (install := tmp_path / "site" / f"{library}-99.0.dist-info").mkdir(parents=True)
-    (install / "RECORD").touch()
+    (tmp_path / "site" / f"{library}-99.0.dist-info").mkdir(parents=True)
     monkeypatch.syspath_prepend(tmp_path / "site")
     Tokenizer.from_file(small_file(tmp_path / "other.json", 1))
     assert len([*disk_cache.iterdir()]) == 1  # this process started before the upgrade, and so stores nothing
@@ -179,6 +179,16 @@ def test_a_library_that_was_upgraded_after_its_import_has_another_key(library, m
     assert keys.software_is_unchanged()
     monkeypatch.setattr(module, "__version__", "0.0.1", raising=False)
     assert not keys.software_is_unchanged()
+
+
+def test_a_library_whose_version_lags_behind_its_release_keeps_its_key(tmp_path, monkeypatch):
+    for file, text in (("lagging/__init__.py", '__version__ = "1.0"'), ("lagging-1.1.dist-info/RECORD", "")):
+        (tmp_path / file).parent.mkdir()
+        (tmp_path / file).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(keys, "_LIBRARIES", ("lagging",))
+    before = keys._digest_software()
+    assert importlib.import_module("lagging").__version__ == "1.0" and keys._digest_software() == before
 
 
 def test_software_that_cannot_be_read_is_not_cached(disk_cache, small, builds, monkeypatch):

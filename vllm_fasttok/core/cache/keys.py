@@ -63,15 +63,20 @@ def _library_builds() -> Iterator[str | bytes]:
     An installer's folder has the version in its name, and a hash of each file in its RECORD. A library that
     lies beside no RECORD, as a checkout does, may change under one version, and so all of it is read.
     """
-    installs = [*_find_installs()]
-    for install in installs:
-        yield from (os.path.basename(install), _read(os.path.join(install, "RECORD")))
+    recorded = []
+    for install in _find_installs():
+        yield os.path.basename(install)
+        if os.path.isfile(record := os.path.join(install, "RECORD")):
+            recorded.append(install)
+            yield _read(record)
     for library in _LIBRARIES:
         for package in _folders_of(library):
             prefix = os.path.join(os.path.realpath(os.path.dirname(package)), f"{library}-")
-            beside = [install for install in installs if install.startswith(prefix)]
             yield library
-            yield from _versions_left_running(library, beside) if beside else _contents([package])
+            if beside := [install for install in recorded if install.startswith(prefix)]:
+                yield _version_left_running(library, package, beside)
+            else:
+                yield from _contents([package])
 
 
 def _find_installs() -> Iterator[str]:
@@ -80,7 +85,7 @@ def _find_installs() -> Iterator[str]:
     for folder in dict.fromkeys(map(os.path.realpath, map(str, sys.path))):
         with suppress(OSError):
             for name in sorted(os.listdir(folder)):
-                if name.startswith(prefixes) and os.path.isfile(os.path.join(folder, name, "RECORD")):
+                if name.startswith(prefixes) and name.endswith("-info"):
                     yield os.path.join(folder, name)
 
 
@@ -91,12 +96,14 @@ def _folders_of(library: str) -> Iterable[str]:
     return ()
 
 
-def _versions_left_running(library: str, installs: list[str]) -> Iterator[str]:
-    """A notebook that upgrades a library after importing it goes on with the version that is gone."""
+def _version_left_running(library: str, package: str, installs: list[str]) -> str:
+    """A notebook that upgrades a library after importing it goes on with the old version. Otherwise empty."""
     running = str(getattr(sys.modules.get(library), "__version__", ""))
     release = re.match(r"\d+(\.\d+)*", running)  # the rest is spelled in many ways, such as -rc0 and rc0
-    if release and not any(re.search(rf"/{library}-{release[0]}(?!\d)", install) for install in installs):
-        yield running
+    if not release or any(re.search(rf"/{library}-{release[0]}(?!\d)", install) for install in installs):
+        return ""
+    # A release may call itself by another version than its installer does.
+    return "" if f'"{running}"'.encode() in _read(os.path.join(package, "__init__.py")) else running
 
 
 def _contents(folders: Iterable[str]) -> Iterator[str | bytes]:
