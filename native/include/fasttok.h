@@ -37,14 +37,10 @@ FT_API void ft_set_cache_budget(size_t bytes);
 // model takes, which the process would otherwise keep.
 FT_API void ft_trim_heap(void);
 
-// glibc maps each large block anew, until the process has freed one as large. Compiling a model frees such
-// blocks, and a model that comes from a file needs this instead: without it, decoding a batch takes twice as
-// long. It changes no setting, and does nothing if the process has chosen its own.
+// glibc maps each large block anew, until the process has freed one as large. This frees one, so that the
+// heap reuses blocks of some megabytes. Without it, decoding a batch takes twice as long. It changes no
+// setting, and does nothing if the process has chosen its own.
 FT_API void ft_prime_heap(void);
-
-// Makes the whole process's heap keep freed blocks of some megabytes, which it would otherwise hand back and
-// fault in again. Only the owner of the process may ask for that.
-FT_API void ft_retain_heap(void);
 
 typedef struct {
     uint64_t calls, bytes, tokens, nanoseconds, words, word_misses, reused_bytes;

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from vllm_fasttok import __version__
 from vllm_fasttok.cli.encode_model import EncodeModel, load_for_chats, load_for_texts
 from vllm_fasttok.cli.errors import CommandError
-from vllm_fasttok.cli.process import keep_pandas_from_pyarrow, reuse_freed_memory
+from vllm_fasttok.cli.process import keep_pandas_from_pyarrow
 from vllm_fasttok.cli.progress import progress_bar, say
 from vllm_fasttok.core.cache.keys import digest_of
 from vllm_fasttok.corpus.blocks import ReadOptions
@@ -50,8 +50,6 @@ def run(options: Namespace) -> int:
         check_readable(source, read_options)
 
     model = load_for_chats(options) if read_options.chats else load_for_texts(options)
-    if options.owns_process:
-        reuse_freed_memory()
     write_options = WriteOptions(options.output_column, _dtype(options, target, model), other_columns)
     encoder = BlockEncoder(model.encode_documents, options.output_column, model.eos_id)
     shards = None

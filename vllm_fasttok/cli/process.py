@@ -19,13 +19,6 @@ def start_encode_quickly() -> None:
     os.environ.setdefault("FASTTOK_CACHE_MB", str(min(96 * settings.threads(), 768)))
 
 
-def reuse_freed_memory() -> None:
-    """Each block of input needs the same buffers as the one before."""
-    from vllm_fasttok.core.binding import lib
-
-    lib.ft_retain_heap()
-
-
 def keep_pandas_from_pyarrow() -> None:
     """pyarrow imports pandas for the first array that it makes, which takes longer than all the rest of a
     start. It tries only once."""

@@ -6,10 +6,10 @@ numpy takes longer to import than all the rest of a start from the cache, and si
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["batch", "np"]
+__all__ = ["LazyModule", "batch", "np"]
 
 
-class _LazyModule:
+class LazyModule:
     """importlib's LazyLoader is not safe among threads before Python 3.12."""
 
     def __init__(self, name: str) -> None:
@@ -25,4 +25,4 @@ if TYPE_CHECKING:
 
     from vllm_fasttok.core import batch
 else:
-    np, batch = _LazyModule("numpy"), _LazyModule("vllm_fasttok.core.batch")
+    np, batch = LazyModule("numpy"), LazyModule("vllm_fasttok.core.batch")

@@ -1,5 +1,7 @@
 """Input files: finding them by name, folder, glob or URI."""
 
+from __future__ import annotations
+
 import io
 import os
 import re
@@ -10,12 +12,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.fs
 
+from vllm_fasttok.core.lazy import LazyModule
 from vllm_fasttok.corpus.errors import CorpusError
+
+if TYPE_CHECKING:
+    from pyarrow import fs
+else:
+    fs = LazyModule("pyarrow.fs")  # it loads the libraries of every cloud, and only a URI needs it
 
 STANDARD_INPUT = "-"
 URI = re.compile(r"[A-Za-z][\w+.-]*://")
@@ -32,7 +39,7 @@ class Source:
     root: PurePosixPath  # the folder that it was looked for in
     size: int = 0  # 0 for a pipe
     version: tuple[int, ...] | None = None  # changes when the file does; None if that cannot be told
-    filesystem: pyarrow.fs.FileSystem | None = None  # None for this machine's
+    filesystem: fs.FileSystem | None = None  # None for this machine's
 
     def open(self) -> IO[bytes]:
         """The file as it is stored."""
@@ -83,8 +90,8 @@ def _sources_of(name: str) -> list[Source]:
         return [Source(name, here / "stdin", here)]
     filesystem, location = None, name
     if URI.match(name):
-        filesystem, location = pyarrow.fs.FileSystem.from_uri(name)
-        if isinstance(filesystem, pyarrow.fs.LocalFileSystem):
+        filesystem, location = fs.FileSystem.from_uri(name)
+        if isinstance(filesystem, fs.LocalFileSystem):
             filesystem = None
     if not location:
         raise CorpusError("an input's name is empty")
@@ -119,7 +126,7 @@ def _split_at_wildcard(path: PurePosixPath) -> tuple[PurePosixPath, tuple[str, .
 class _Folders:
     """Looks through one file system. Locally that is `os`: Arrow hides broken links and ctime."""
 
-    def __init__(self, filesystem: pyarrow.fs.FileSystem | None) -> None:
+    def __init__(self, filesystem: fs.FileSystem | None) -> None:
         self._filesystem = filesystem
 
     def resolve(self, folder: PurePosixPath) -> PurePosixPath:
@@ -129,7 +136,7 @@ class _Folders:
         if self._filesystem is None:
             return _local_entry(path) if os.path.exists(path) else None
         info = self._filesystem.get_file_info(str(path))
-        return None if info.type == pyarrow.fs.FileType.NotFound else _remote_entry(info)
+        return None if info.type == fs.FileType.NotFound else _remote_entry(info)
 
     def matches(self, entry: _Entry, pattern: tuple[str, ...]) -> Iterator[_Entry]:
         """The files beneath `entry` that the pattern's parts lead to. `**` is any number of folders."""
@@ -158,7 +165,7 @@ class _Folders:
                     for item in items
                     if is_wanted(item.name, item.is_dir())
                 ]
-        infos = self._filesystem.get_file_info(pyarrow.fs.FileSelector(str(folder.path)))
+        infos = self._filesystem.get_file_info(fs.FileSelector(str(folder.path)))
         return [entry for entry in map(_remote_entry, infos) if is_wanted(entry.path.name, entry.is_folder)]
 
 
@@ -170,8 +177,6 @@ def _local_entry(path: PurePosixPath) -> _Entry:
     return _Entry(path, False, status.st_size, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-def _remote_entry(info: pyarrow.fs.FileInfo) -> _Entry:
+def _remote_entry(info: fs.FileInfo) -> _Entry:
     version = None if info.mtime_ns is None else (info.size, info.mtime_ns)
-    return _Entry(
-        PurePosixPath(info.path), info.type == pyarrow.fs.FileType.Directory, info.size or 0, version
-    )
+    return _Entry(PurePosixPath(info.path), info.type == fs.FileType.Directory, info.size or 0, version)

@@ -84,13 +84,6 @@ void ft_prime_heap(void) {
     free(block);
 }
 
-void ft_retain_heap(void) {
-#ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, 30 << 20); // glibc allows at most 32 MB
-    mallopt(M_TRIM_THRESHOLD, 100 << 20);
-#endif
-}
-
 void *ft_copy(const void *data, size_t size) {
     void *copy = calloc(1, size + FT_SLACK);
     if (copy && size) memcpy(copy, data, size);

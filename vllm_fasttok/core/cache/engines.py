@@ -21,13 +21,13 @@ def find_engine(digest: bytes) -> Engine | None:
     if engine is None and (entry := read_entry(digest)):
         engine = _engine_in(entry)
         remember_engine(digest, engine)
-        lib.ft_prime_heap()
     return engine
 
 
 def remember_engine(digest: bytes, engine: Engine) -> None:
     engine.digest = digest
     _engines[digest] = engine
+    lib.ft_prime_heap()  # for the buffers of its calls
 
 
 def entry_of(engine: Engine, model_image: Any, decoder_image: Any, padding: Any) -> Entry:

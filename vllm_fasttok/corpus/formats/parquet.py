@@ -1,19 +1,27 @@
 """Parquet, read and written."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import reduce
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from vllm_fasttok import arrow
+from vllm_fasttok.core.lazy import LazyModule
 from vllm_fasttok.corpus import blocks, table_records
 from vllm_fasttok.corpus.blocks import Block, ReadOptions
 from vllm_fasttok.corpus.column_types import common_schema, widened
 from vllm_fasttok.corpus.content import Content
 from vllm_fasttok.corpus.formats.writer import WriteOptions, Writer
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+else:
+    pq = LazyModule("pyarrow.parquet")  # a job in other formats starts sooner without it
 
 BATCH_ROWS = 256  # few, as the size of rows is unknown until they are read
 ROW_GROUP_BYTES = 16 << 20
