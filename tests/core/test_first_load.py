@@ -103,6 +103,17 @@ def test_odd_files(text, must_wait, tmp_path, waits):
     assert ours.decode(range(12)) == stock.decode(range(12), False)
 
 
+@pytest.mark.parametrize(
+    ("unk_id", "changes"), [([0], {}), (0, {"id": -1}), (0, {"special": 300}), (0, {"content": None})]
+)
+def test_a_value_that_fits_no_table_is_reported_by_stock(unk_id, changes, tmp_path):
+    model = {"type": "Unigram", "unk_id": unk_id, "vocab": [["?", 0]]}
+    added = [{"id": 1, "content": "a", **FLAGS, **changes}]
+    (path := tmp_path / "tokenizer.json").write_text(json.dumps({"added_tokens": added, "model": model}))
+    with pytest.raises(ValueError, match="is not a valid tokenizer file"):
+        Tokenizer.from_file(path)
+
+
 def test_a_process_that_can_start_no_thread(tmp_path, monkeypatch):
     def refuse(thread):
         raise RuntimeError("can't start new thread")

@@ -19,7 +19,7 @@ from vllm_fasttok.core.compile.listed import read_lists
 from vllm_fasttok.core.compile.pipeline import compile_pipeline
 from vllm_fasttok.core.compile.ranks import compile_ranks
 from vllm_fasttok.core.decoder import TekkenDecoder
-from vllm_fasttok.core.drafts import draft_of
+from vllm_fasttok.core.drafts import Draft, draft_of
 from vllm_fasttok.core.engine import Engine, Options, StockAnswers
 from vllm_fasttok.core.errors import Declined, Unsupported, is_panic
 from vllm_fasttok.core.json_lists import ListReading
@@ -54,8 +54,8 @@ def compile_file(
 ) -> Engine:
     """The same for a tokenizer.json, whose tables are built while stock loads it."""
     with _surviving_panics():
-        if draft := draft_of(reading):
-            with EngineBuild(digest, draft.compiled) as build:
+        if (draft := draft_of(reading)) and (build := _build_of(digest, draft)):
+            with build:
                 build.start()
                 backend = load_stock()
                 added = read_added_tokens(backend)
@@ -64,6 +64,14 @@ def compile_file(
                     return build.keep(_probed_on_backend(build.engine(), backend, added))
         backend = load_stock()
         return _compile_backend(digest, _serialize(backend), read_added_tokens(backend), backend)
+
+
+def _build_of(digest: bytes, draft: Draft) -> EngineBuild | None:
+    """None if the file has a value that fits no field of the core, such as an id of -1. Stock reports it."""
+    try:
+        return EngineBuild(digest, draft.compiled)
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def load_tiktoken_engine(encoding: Any) -> Engine:
