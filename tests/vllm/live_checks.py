@@ -58,11 +58,9 @@ def checks(samples=local_samples):
 
 
 def assert_all_verified(app, requests):
-    """Some requests to /tokenize and /v1/responses hold iterators, which cannot be copied."""
     with checks() as found:
         passed = sum(app.post(*request).status_code == 200 for request in requests)
-    assert found.keys() <= {"verified", "the request cannot be copied"}
-    assert found["verified"] > 0.6 * passed > len(requests) / 8
+    assert found.keys() == {"verified"} and found["verified"] >= passed > len(requests) / 5
 
 
 def assert_caught(app, path, wrong_body, stage):

@@ -59,8 +59,7 @@ def test_mixed_requests_give_no_mismatch(servers):
                 passed += sum(reply.status_code == 200 for reply in replies)
     found = verdicts(server.samples) - before
     print(f"{REQUESTS} requests, {passed} passed: {dict(found)}")
-    assert found.keys() <= {"verified", "the request cannot be copied"}
-    assert found["verified"] > 0.8 * passed > REQUESTS / 2
+    assert found.keys() == {"verified"} and found["verified"] >= passed > REQUESTS * 0.7
 
 
 @pytest.mark.parametrize("fault", ["template", "tables"])

@@ -18,12 +18,13 @@ from tests.support import folder_of
 from tests.vllm.apps import App
 from tests.vllm.live_checks import WORD, assert_caught, checks, local_samples, saying, verdicts, wait_until
 from tests.vllm.own_formats import CHAT, take_patches_out
+from tests.vllm.random_requests import SHOWS_ALL, TOKENIZE
 from tests.vllm.renderers import build, chat_params, core_work, logged, model_folder
 from tests.vllm.servers import CHAT_MODEL, MULTIMODAL
 from tests.vllm.test_multimodal import render_image, render_speech
 from tests.vllm.workloads import agent_chat, chat
 from vllm_fasttok.chat.templates import Template
-from vllm_fasttok.vllm.checks import budget, process
+from vllm_fasttok.vllm.checks import budget, process, sample
 from vllm_fasttok.vllm.checks.budget import Budget
 from vllm_fasttok.vllm.patches import message_parsing
 
@@ -110,6 +111,53 @@ def test_a_fault_in_the_parsing_of_messages_is_caught(monkeypatch):
     assert assert_caught(app_with("--chat-template", TEMPLATE), CHAT, body, "messages to text") == expected
 
 
+def with_iterators(text, *more_parts):
+    """For /tokenize, where pydantic leaves these tool calls, and parts that are not valid, as iterators."""
+    call = {"id": "1", "type": "function", "function": {"name": text, "arguments": "{}"}}
+    messages = [
+        {"role": "developer", "content": [{"type": "text", "text": "Hi"}, *more_parts]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+    ]
+    return {"model": "m", "messages": messages}
+
+
+@pytest.fixture
+def iterators_read(monkeypatch):
+    """How many were found in each sample that had any."""
+    counts, read_ahead = [], sample.read_ahead
+
+    def counting(call):
+        counts.append(len(found := read_ahead(call)))
+        return found
+
+    monkeypatch.setattr(sample, "read_ahead", counting)
+    return counts
+
+
+def test_a_request_with_iterators_is_served_as_ever_and_checked(iterators_read, monkeypatch):
+    valid, wrong = with_iterators("Hi"), with_iterators(WORD)
+    not_valid = with_iterators("Hi", {"type": "text", "text": 1}, 2)
+    take_patches_out()
+    stock = app_with("--chat-template", SHOWS_ALL, mode="auto")
+    expected = [stock.reply(TOKENIZE, body) for body in (valid, not_valid, wrong)]
+    assert "ValidatorIterator" in str(expected[1])
+
+    text = Template.text
+    monkeypatch.setattr(Template, "text", lambda *args: text(*args).replace(WORD, "x"))
+    app = app_with("--chat-template", SHOWS_ALL)
+    iterators_read.clear()
+    with checks() as found:
+        assert [app.reply(TOKENIZE, body) for body in (valid, not_valid)] == expected[:2]
+    assert found == {"verified": 1}
+    assert assert_caught(app, TOKENIZE, wrong, "messages to text") == expected[2]
+    assert iterators_read == [1, 2, 1]
+
+
+def test_iterators_are_not_read_ahead_for_a_request_that_is_not_sampled(app, iterators_read, monkeypatch):
+    monkeypatch.setattr(Budget, "admits", lambda _: False)
+    assert app.post(TOKENIZE, with_iterators("Hi")).status_code == 200 and not iterators_read
+
+
 def test_completions(app):
     bodies = [{"prompt": "One"}, {"prompt": ["One", "two " * 200]}, {"prompt": "a b", "cache_salt": "s"}]
     bodies += [{"prompt": "two " * 200, "truncate_prompt_tokens": 9}, {"prompt": [1, 2]}]
@@ -119,7 +167,7 @@ def test_completions(app):
 def test_a_salted_or_private_request_is_checked_by_a_process_that_then_ends(app):
     first = worker_of(app)
     assert verdicts_on(app, saying("a"), saying("b")) == {"verified": 2} and first.is_running()
-    for path, body in (CHAT, saying("a", cache_salt="tenant")), ("/tokenize", saying("a")):
+    for path, body in (CHAT, saying("a", cache_salt="tenant")), (TOKENIZE, saying("a")):
         current = worker_of(app)
         assert verdicts_on(app, body, path=path) == {"verified": 1}
         wait_until(lambda current=current: not current.is_running())

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vllm_fasttok.core.scope import within
+from vllm_fasttok.vllm.checks.iterators import ValidatorIterator, read_ahead, replay
 from vllm_fasttok.vllm.patches.id_passes import as_array
 from vllm_fasttok.vllm.request import Request
 
@@ -149,9 +150,17 @@ class CallPickler:
         self._reducers = dict.fromkeys(map(type, shared), self._reduce)
 
     def dumps(self, call: tuple[Any, ...]) -> bytes:
+        try:
+            return self._dumps(call, self._reducers)
+        except TypeError:  # most calls have no iterator, and are spared the search for one
+            outcomes = read_ahead(call)
+        replaying = {ValidatorIterator: lambda iterator: (replay, (outcomes[id(iterator)],))}
+        return self._dumps(call, self._reducers | replaying)
+
+    def _dumps(self, call: tuple[Any, ...], reducers: dict[type, Any]) -> bytes:
         file = io.BytesIO()
         pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
-        pickler.dispatch_table = copyreg.dispatch_table | self._reducers
+        pickler.dispatch_table = copyreg.dispatch_table | reducers
         pickler.dump(call)
         return file.getvalue()
 
