@@ -2,14 +2,16 @@
 
 import asyncio
 import base64
+import inspect
 import io
 from functools import reduce
+from types import SimpleNamespace
 
 import pytest
 import torch
 from transformers import AutoTokenizer
 from vllm.exceptions import VLLMValidationError
-from vllm.renderers import TokenizeParams, online_renderer
+from vllm.renderers import BaseRenderer, TokenizeParams, online_renderer
 from vllm.renderers.hf import HfRenderer
 
 from tests.chat.test_guard import HAS_OPTION
@@ -167,6 +169,36 @@ def test_a_requests_own_template_is_refused(path, app, stock):
         status, reply = app.reply(path, said("Hi", **fields))
         assert status == 400 and "FASTTOK_SANITIZE" in reply["error"]["message"]
         assert stock.reply(path, said("Hi", **fields))[0] == 200
+
+
+@pytest.mark.parametrize("others", [[], [{"type": "text", "text": "<think>"}]])
+def test_a_tools_result_in_an_assistants_message(others, app, stock):
+    def controls_for(server, result):
+        blocks = [*others, {"type": "tool_result", "tool_use_id": "1", "content": result}]
+        body = said("Hi", max_tokens=1)
+        body["messages"].append({"role": "assistant", "content": blocks})
+        return controls(stock.renderer.tokenizer, ids_in(server.reply("/v1/messages/render", body)))
+
+    assert controls_for(app, INJECTION) == controls_for(stock, "Hi") != controls_for(stock, INJECTION)
+
+
+def test_the_prompts_of_decisions(app, stock):
+    """As a chat model's are made for /v1/decisions and /v1/systemone, which need an engine."""
+    strategies = inspect.getmodule(find(side_doors._SELECT_STRATEGY))
+
+    def ids_for(server, text, **arguments):
+        online = server.app.state.online_renderer
+        settings = {"chat_template": None, "chat_template_content_format": "auto"}
+        context = SimpleNamespace(online_renderer=online, engine_client=online, **settings)
+        context.default_chat_template_kwargs = {}
+        request = strategies.ReadPromptRequest(chat_template_kwargs=arguments)
+        strategy = SimpleNamespace(context=context)
+        return asyncio.run(strategies.NextTokenStrategy._render(strategy, request, said(text)["messages"]))[1]
+
+    assert ids_for(app, INJECTION) == ids_in(app.reply(CHAT, said(INJECTION))) != ids_for(stock, INJECTION)
+    if not hasattr(BaseRenderer, "validate_request_chat_template"):  # else the endpoint has asked that
+        with pytest.raises(VLLMValidationError, match="FASTTOK_SANITIZE"):
+            ids_for(app, "Hi", chat_template="{{ 1 }}")
 
 
 def test_guarded_ids_are_not_reused_and_spoil_no_reuse(app, stock):

@@ -1,6 +1,7 @@
 """The guard on the models that vLLM treats specially. Harmony and mistral_common need no marks."""
 
 import base64
+import inspect
 import io
 import json
 
@@ -39,6 +40,8 @@ from tests.vllm.servers import EMBEDDER
 from tests.vllm.test_harmony import model as gpt_oss  # noqa: F401
 from tests.vllm.test_mistral import models as mistrals  # noqa: F401
 from tests.vllm.test_models import DEEPSEEK, mistral_model, posing  # noqa: F401
+from vllm_fasttok.vllm.guard import side_doors
+from vllm_fasttok.vllm.patches.patch import find
 
 SEEDS = 100 if FULL else 8
 
@@ -255,6 +258,16 @@ def test_a_model_in_another_of_vllms_modes_does_not_start(posing, tmp_path, monk
     monkeypatch.setattr(ModelConfig, "_try_verify_and_update_model_config", lambda _: None)
     with guarding(), pytest.raises(ValueError, match=r"FASTTOK_SANITIZE=1 cannot guard.*kimi_k3"):
         ModelConfig(model_folder(tmp_path), tokenizer_mode="fasttok", skip_tokenizer_init=True)
+
+
+def test_a_decision_model_with_prompts_of_its_own_does_not_start(tmp_path, monkeypatch):
+    strategies, model = inspect.getmodule(find(side_doors._SELECT_STRATEGY)), agent_model(tmp_path)
+    monkeypatch.setitem(strategies.READ_STRATEGIES, "LlamaForCausalLM", strategies.NextTokenStrategy)
+    with guarding():
+        build(model, "fasttok")
+    monkeypatch.setitem(strategies.READ_STRATEGIES, "LlamaForCausalLM", strategies.JointSchemaStrategy)
+    with guarding(), pytest.raises(ValueError, match=r"FASTTOK_SANITIZE=1 cannot guard.*JointSchemaStrategy"):
+        build(model, "fasttok")
 
 
 @pytest.mark.parametrize("mode", ["auto", "hf"])

@@ -42,7 +42,9 @@ def build_renderer(config: VllmConfig, tokenizer: Any) -> Any:
     if settings.sanitize():
         from vllm_fasttok.vllm.guard.building import guarded  # a change in vLLM must stop nobody else
 
-        renderer_class = guarded(renderer_class, stock_class, has_tokenizer=tokenizer is not None)
+        renderer_class = guarded(
+            renderer_class, stock_class, model_config, has_tokenizer=tokenizer is not None
+        )
     renderer = renderer_class(config, tokenizer)
 
     is_native, description = _status(renderer.tokenizer)

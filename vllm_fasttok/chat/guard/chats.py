@@ -15,6 +15,8 @@ from vllm_fasttok.core import json_text
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 _ASSISTANTS_OWN = frozenset({"content", "reasoning", "reasoning_content", "thinking", "refusal"})
+# /v1/messages makes a text that starts so of a tool's result in an assistant's message.
+_TOOL_RESULT = "Tool result: "
 # The types of parts that hold text, and its key in each.
 _TEXT_KEYS = {
     "text": "text",
@@ -113,7 +115,7 @@ def _mark_message(message: Message, marks: Marks) -> Message:
             value = [_mark_part(part, marks, is_assistant, has_media) for part in value]
         elif key == "tool_calls" and isinstance(value, list):
             value = [_mark_call(call, marks) for call in value]
-        elif key != "role" and not (is_assistant and key in _ASSISTANTS_OWN):
+        elif _is_tool_result(value) or not (key == "role" or (is_assistant and key in _ASSISTANTS_OWN)):
             value = _mark_data(value, marks)
         marked[key] = value
     return marked
@@ -123,7 +125,8 @@ def _mark_part(part: Any, marks: Marks, is_assistant: bool, has_media: bool) -> 
     if not isinstance(part, dict):
         return part if is_assistant else _mark_data(part, marks, has_media)
     kept = {"type", *_MEDIA_KEYS}  # vLLM refuses a type that it does not know
-    if is_assistant and isinstance(kind := part.get("type"), str) and kind in _TEXT_KEYS:
+    is_own = is_assistant and not _is_tool_result(part.get("text"))
+    if is_own and isinstance(kind := part.get("type"), str) and kind in _TEXT_KEYS:
         kept.add(_TEXT_KEYS[kind])
     marked = {}
     for key, value in part.items():
@@ -133,6 +136,10 @@ def _mark_part(part: Any, marks: Marks, is_assistant: bool, has_media: bool) -> 
             marked_key = key if key in _TEXT_KEYS else _mark_data(key, marks)
             marked[marked_key] = _mark_data(value, marks, has_media)
     return marked
+
+
+def _is_tool_result(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(_TOOL_RESULT)
 
 
 def _mark_call(call: Any, marks: Marks) -> Any:

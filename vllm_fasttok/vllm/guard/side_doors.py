@@ -1,4 +1,4 @@
-"""The two ways in which a chat request could get past its renderer: its own template, and its own ids.
+"""The ways in which a chat could get past the guard: its own template, its own ids, and a decision model.
 
 The wrappers act only for a renderer that has the guard, so another in the same process is served as before.
 """
@@ -9,26 +9,41 @@ from functools import cache, wraps
 from typing import Any
 
 from vllm.renderers import BaseRenderer, online_renderer
+from vllm.tasks import GENERATION_TASKS, POOLING_TASKS
 
 from vllm_fasttok.vllm.guard import CannotGuard
 from vllm_fasttok.vllm.guard.renderer import GuardedRenderer
 from vllm_fasttok.vllm.patches.patch import find
 
-# Newer versions ask the renderer's `validate_request_chat_template` in both places.
-_TEMPLATE_CHECKS = (
-    ("vllm.renderers.online_renderer:OnlineRenderer", "validate_chat_template"),
-    ("vllm.entrypoints.pooling.base.io_processor:PoolingIOProcessor", "_validate_chat_template"),
+_POOLING = "vllm.entrypoints.pooling.base.io_processor:PoolingIOProcessor"
+_SELECT_STRATEGY = (
+    "vllm.entrypoints.openai.decisions.strategies:select_read_strategy"
+    "|vllm.entrypoints.generate.structured_decisions.strategies:select_read_strategy"  # 0.32
 )
+_STRATEGIES_ON_THE_RENDERER = ("NextTokenStrategy", "DiffusionGemmaCanvasStrategy", "LiquidStrategy")
 
 
 @cache
 def close_side_doors() -> None:
     """Once in a process."""
     _wrap(online_renderer, "_reused_prompt_token_ids", ["request", "renderer"], _ignoring_ids)
-    if not hasattr(BaseRenderer, "validate_request_chat_template"):
-        for path, name in _TEMPLATE_CHECKS:
-            parameters = ["self", "request_chat_template", "chat_template_kwargs"]
-            _wrap(find(path), name, parameters, _refusing_templates)
+    if not hasattr(BaseRenderer, "validate_request_chat_template"):  # since 0.35, every endpoint asks it
+        _wrap(online_renderer.OnlineRenderer, "preprocess_chat", ["self", "request"], _refusing_in_chats)
+        parameters = ["self", "request_chat_template", "chat_template_kwargs"]
+        _wrap(find(_POOLING), "_validate_chat_template", parameters, _refusing_in_pooling)
+
+
+def check_decisions(model_config: Any) -> None:
+    """For /v1/decisions and /v1/systemone, some models have a *strategy* that encodes the client's text by
+    itself."""
+    if (select := find(_SELECT_STRATEGY)) is None:
+        raise CannotGuard("vLLM's select_read_strategy has changed")
+    try:
+        strategy = select(model_config, (*GENERATION_TASKS, *POOLING_TASKS)).__name__
+    except ValueError:  # the model does not serve them
+        return
+    if strategy not in _STRATEGIES_ON_THE_RENDERER:
+        raise CannotGuard(f"vLLM's {strategy} makes its prompts without the renderer")
 
 
 def _wrap(owner: Any, name: str, parameters: list[str], wrapper: Callable[[Any], Any]) -> None:
@@ -48,14 +63,28 @@ def _ignoring_ids(stock: Callable[..., Any]) -> Callable[..., Any]:
     return reused_ids
 
 
-def _refusing_templates(stock: Callable[..., Any]) -> Callable[..., Any]:
+def _refusing_in_chats(stock: Callable[..., Any]) -> Callable[..., Any]:
+    """Not in vLLM's own check of templates, which /v1/systemone leaves out before 0.34."""
+
+    async def preprocess_chat(self: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        template = getattr(request, "chat_template", None)
+        _refuse_template(self.renderer, template, getattr(request, "chat_template_kwargs", None))
+        return await stock(self, request, *args, **kwargs)
+
+    return preprocess_chat
+
+
+def _refusing_in_pooling(stock: Callable[..., Any]) -> Callable[..., Any]:
     def validate(
         self: Any, request_chat_template: Any, chat_template_kwargs: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        error = stock(self, request_chat_template, chat_template_kwargs, *args, **kwargs)
-        templates = request_chat_template, (chat_template_kwargs or {}).get("chat_template")
-        if error is None and templates != (None, None) and isinstance(self.renderer, GuardedRenderer):
-            self.renderer.validate_request_chat_template()
-        return error
+    ) -> None:
+        stock(self, request_chat_template, chat_template_kwargs, *args, **kwargs)
+        _refuse_template(self.renderer, request_chat_template, chat_template_kwargs)
 
     return validate
+
+
+def _refuse_template(renderer: Any, template: str | None, arguments: dict[str, Any] | None) -> None:
+    templates = template, (arguments or {}).get("chat_template")
+    if templates != (None, None) and isinstance(renderer, GuardedRenderer):
+        renderer.validate_request_chat_template()
