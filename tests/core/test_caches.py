@@ -258,3 +258,17 @@ def test_a_full_arena_keeps_its_words_until_the_text_has_turned_to_others(work):
         assert first_misses[0] == 100 and first_misses[-1] < 10
         later_misses = [work(long_words(5), Options())["word_misses"] for _ in range(8)]
         assert later_misses[1] == 100 and later_misses[-1] < 10
+
+
+def test_a_large_arena_soon_takes_new_words_when_its_own_have_stopped_coming(engine):
+    """Together the texts overfill the arena, so its first chunks are used again."""
+    rng, stock, missed = random.Random(0), stock_backend("roberta"), []
+    with cache_budget(11 << 20), threads(1):
+        for _ in range(100):
+            text = "".join(" " + "".join(rng.choices(string.ascii_letters, k=24)) for _ in range(500))
+            expected = stock.encode(text).ids
+            for _ in range(10):
+                before = statistics()["word_misses"]
+                assert engine.encode(text, Options()) == expected
+            missed.append(statistics()["word_misses"] - before)
+    assert max(missed) < 400

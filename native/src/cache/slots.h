@@ -58,7 +58,7 @@ FT_INLINE bool ft_arena_has_room(ft_word_cache *cache, const ft_word *word) {
     size_t size = sizeof(ft_long_entry) + word->length + word->count * sizeof(uint32_t) + PADDING;
     if (FT_LIKELY(cache->chunk_used + size <= cache->chunk->size)) return true;
     if (!cache->chunk->next) {
-        cache->refused += size;
+        cache->refused++;
         return false;
     }
     cache->chunk = cache->chunk->next;
@@ -80,22 +80,33 @@ FT_INLINE void *ft_put_in_arena(ft_word_cache *cache, const void *data, size_t s
     return copy;
 }
 
-// A full arena holds the words that came first, and so most of the frequent ones. It is worth keeping until
-// the text has turned to others.
+// A full arena holds the words that came first, and so most of the frequent ones. It takes new words only now
+// and then, unless it refuses more than it recalls: then the text has turned to others.
 FT_INLINE bool ft_arena_is_outdated(const ft_word_cache *cache) {
-    return cache->refused > cache->arena_size;
+    enum { USUAL_ENTRY_SIZE = 64, ENOUGH_TO_TELL = 1024 };
+    return cache->refused > FT_MIN(cache->recalled + ENOUGH_TO_TELL, cache->arena_size / USUAL_ENTRY_SIZE);
 }
 
-// Drops the slots that point into the arena. Short words with few ids, most of any text, stay.
-static void ft_empty_arena(ft_word_cache *cache) {
+// Drops the words in the oldest chunk, and makes it the last. The frequent ones among them soon come back.
+static void ft_recycle_chunk(ft_word_cache *cache) {
+    assert(!cache->chunk->next);
+    ft_arena_chunk *oldest = cache->first_chunk;
+    size_t dropped = 0;
     for (ft_word_slot *slot = cache->slots; slot < cache->slots + cache->table_size / sizeof *slot; slot++) {
-        if (slot->value.tag != FT_SPILLED) continue;
+        bool is_inside = (uintptr_t)slot->value.data - (uintptr_t)oldest < oldest->size;
+        if (!(is_inside & (slot->value.tag == FT_SPILLED))) continue;
         *slot = (ft_word_slot){0};
-        cache->filled--;
+        dropped++;
     }
+    cache->filled -= dropped;
     cache->refused = 0;
-    cache->chunk = cache->first_chunk;
-    cache->chunk_used = sizeof *cache->chunk;
+    if (oldest == cache->chunk) {
+        cache->chunk_used = sizeof *oldest;
+        return;
+    }
+    cache->first_chunk = oldest->next;
+    cache->chunk->next = oldest;
+    oldest->next = NULL;
 }
 
 FT_INLINE void ft_remember(ft_word_cache *cache, ft_word_slot *home, ft_word_key key, const ft_word *word,

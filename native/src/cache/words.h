@@ -41,7 +41,8 @@ _Static_assert(sizeof(ft_word_slot) == 32, "two slots fill a cache line");
 
 enum { FT_SET_SIZE = 4 * sizeof(ft_word_slot) };
 
-// The arena is a list of chunks, which are filled in order. Each has slack behind it.
+// The arena is a list of chunks, which are filled in order. When all are full, the first becomes the last.
+// Each has slack behind it.
 typedef struct ft_arena_chunk {
     struct ft_arena_chunk *next;
     size_t size; // with this header
@@ -57,7 +58,8 @@ typedef struct {
     ft_arena_chunk *first_chunk, *chunk;
     size_t chunk_used;
     size_t arena_size; // of all chunks
-    size_t refused;    // the bytes for which the arena had no room, since it was last emptied or grown
+    size_t refused;    // words for which the arena had no room, since it last got some
+    size_t recalled;   // long words that were found, since the first of those
 } ft_word_cache;
 
 // The slots must be zero.

@@ -127,8 +127,9 @@ static word_list look_in_sets(lookups *restrict all, word_list away, bool read_o
 }
 
 // A long word's key is only a hash. Compares the word with its entry, and takes the value from there.
-static void check_long_words(const ft_word_batch *batch, lookups *restrict all, word_list long_words,
-                             word_list *missed) {
+// Returns how many had an entry.
+static size_t check_long_words(const ft_word_batch *batch, lookups *restrict all, word_list long_words,
+                               word_list *missed) {
     for (size_t m = 0; m < missed->count; m++) all->values[missed->words[m]].tag = 0;
     word_list found = {long_words.words, 0};
     for (size_t w = 0; w < long_words.count; w++) {
@@ -141,6 +142,7 @@ static void check_long_words(const ft_word_batch *batch, lookups *restrict all, 
         all->values[i] = entry->value;
         add_if(missed, i, !ft_same_bytes(entry->bytes, batch->text + batch->starts[i], length_of(batch, i)));
     }
+    return found.count;
 }
 
 FT_INLINE bool same_words(const ft_word_batch *batch, size_t a, size_t b) {
@@ -211,7 +213,7 @@ ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model 
     if (!memory) return FT_NO_MEMORY;
     lookups *all = (lookups *)(memory + -(uintptr_t)memory % _Alignof(lookups));
     if (is_new) memset(all->first_miss, 0, sizeof all->first_miss);
-    if (ft_arena_is_outdated(cache) && !batch->read_only) ft_empty_arena(cache);
+    if (ft_arena_is_outdated(cache) && !batch->read_only) ft_recycle_chunk(cache);
     batch->values = all->values;
     batch->misses = 0;
 
@@ -220,7 +222,8 @@ ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model 
     if (!away.count) return FT_OK;
     word_list long_words = key_long_words(&homes, batch, all, away);
     word_list missed = look_in_sets(all, away, batch->read_only);
-    if (long_words.count) check_long_words(batch, all, long_words, &missed);
+    size_t recalled = long_words.count ? check_long_words(batch, all, long_words, &missed) : 0;
+    if (!batch->read_only) cache->recalled = cache->refused ? cache->recalled + recalled : 0;
     return missed.count ? encode_misses(cache, model, batch, all, missed, scratch) : FT_OK;
 }
 
