@@ -103,7 +103,7 @@ PyObject *glue_list_of(const uint32_t *ids, size_t count) {
     // Whoever reads or frees the list touches each int next, and would wait for one after the other.
     for (size_t i = 0; i < count; i++) {
         items[i] = (PyObject *)(first + ids[i]);
-        ft_prefetch(items[i]);
+        __builtin_prefetch(items[i]); // into the first-level cache
     }
     return (PyObject *)list;
 }

@@ -135,7 +135,8 @@ class Tokenizer:
             )
         if self.engine is not None:
             try:
-                return self.engine.encode(text, options)
+                encode = self.engine.encode  # Python is slow to call an attribute as if it were a method
+                return encode(text, options)
             except _FOR_STOCK:
                 if cache_salt is not None and not isinstance(cache_salt, str):
                     raise
