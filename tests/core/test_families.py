@@ -2,11 +2,12 @@
 
 import random
 from functools import cache, lru_cache
+from itertools import product
 
 import numpy as np
 import pytest
 
-from tests.core.parity import assert_same_ids, assert_same_spans, hard_text, threads
+from tests.core.parity import assert_same_ids, assert_same_spans, cache_budget, hard_text, threads
 from tests.support import (
     CASES,
     CORPORA,
@@ -72,6 +73,18 @@ def test_code_points(pipelines):
     ]
     for engine, backend in pipelines:
         assert_same_ids(engine, backend, texts)
+
+
+def test_tokens_as_words_with_a_cold_cache_and_a_warm_one(pipelines):
+    """A cold cache's misses are looked up in the vocabulary. A warm one's are merged, but for lone tokens."""
+    for engine, backend in pipelines:
+        ids = range(0, backend.get_vocab_size(), 1 if FULL else 16)
+        texts = backend.decode_batch([[id_] for id_ in ids], skip_special_tokens=False)
+        expected = [encoding.ids for encoding in backend.encode_batch_fast(texts)]
+        assert [engine.encode(text, Options(private=True)) for text in texts] == expected
+        with cache_budget(36 << 20), threads(1):
+            engine.encode(" ".join(map("".join, product("qxzjk", repeat=6))), Options())
+            assert engine.encode_lists(texts, Options()) == expected
 
 
 def test_hard_text_at_every_alignment(pipelines):

@@ -8,7 +8,10 @@
 #include "cache/slots.h"
 #include "simd/vector.h"
 
-enum { PREFETCH_DISTANCE = 24 * FT_GROUP };
+enum {
+    PREFETCH_DISTANCE = 24 * FT_GROUP,
+    WARM_CACHE = 8 * FT_SCALE, // words; a cache with fewer still misses frequent ones
+};
 
 // The numbers of some of the batch's words.
 typedef struct {
@@ -172,7 +175,7 @@ static void drop_repeats(const ft_word_batch *batch, lookups *restrict all, word
 }
 
 static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batch, lookups *all,
-                           word_list missed, ft_lookup_scratch *scratch) {
+                           word_list missed, bool are_frequent, ft_lookup_scratch *scratch) {
     size_t bytes = batch->ends[batch->count - 1] - batch->starts[0];
     uint32_t *ids = ft_buffer_reserve(&scratch->missed_ids, bytes * sizeof(uint32_t));
     if (!ids) return FT_NO_MEMORY;
@@ -182,7 +185,7 @@ static ft_status ask_model(const ft_word_model *model, const ft_word_batch *batc
             (ft_word){.bytes = batch->text + batch->starts[i], .length = length_of(batch, i), .ids = ids};
         ids += length_of(batch, i);
     }
-    return ft_encode_words(model, all->words, missed.count, &scratch->model, batch->poll);
+    return ft_encode_words(model, all->words, missed.count, are_frequent, &scratch->model, batch->poll);
 }
 
 static ft_status encode_misses(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,
@@ -192,7 +195,7 @@ static ft_status encode_misses(ft_word_cache *cache, const ft_word_model *model,
     drop_repeats(batch, all, &missed, &repeats, originals);
     batch->misses = missed.count;
     if (!batch->read_only) cache->missed += missed.count;
-    FT_TRY(ask_model(model, batch, all, missed, scratch));
+    FT_TRY(ask_model(model, batch, all, missed, cache->filled < WARM_CACHE, scratch));
     for (size_t m = 0; m < missed.count; m++) {
         __builtin_prefetch(all->homes[missed.words[FT_MIN(m + 8, missed.count - 1)]]);
         assert(all->words[m].count <= all->words[m].length);

@@ -95,7 +95,7 @@ FT_OUT_OF_LINE ft_status find_ranges(ft_call *call, ft_view word, const uint32_t
         return FT_OK;
     }
     ft_word asked = {word.bytes, word.length, 0, (uint32_t *)(ranges + word.length), ranges};
-    return ft_encode_words(&call->model->words, &asked, 1, &scratch->lookup.model, &call->poll);
+    return ft_encode_words(&call->model->words, &asked, 1, false, &scratch->lookup.model, &call->poll);
 }
 
 FT_INLINE ft_status label_word(emitter *out, ft_view word, const ft_span *ranges, size_t count) {

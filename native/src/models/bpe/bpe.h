@@ -38,6 +38,9 @@ enum { FT_JOIN_BITS = 20 };
 
 typedef struct {
     ft_vocabulary vocabulary;
+    // With ignore_merges, a word that is a token is that token. The lone tokens are those that their own
+    // bytes do not merge into, so no others have to be looked up. Without it there are none.
+    ft_vocabulary lone_tokens;
     ft_pairs pairs;
     uint32_t *ids; // by symbol
     size_t symbol_count;
@@ -66,8 +69,10 @@ typedef struct {
     ft_buffer symbols, positions, heap, queue;
 } ft_bpe_scratch;
 
+// `are_frequent` changes only the speed: it says that most of the words are frequent ones.
 FT_DECLARE_KERNEL(ft_status, ft_bpe_encode,
-                  (const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch, ft_poll *poll));
+                  (const ft_bpe *bpe, ft_word *words, size_t count, bool are_frequent,
+                   ft_bpe_scratch *scratch, ft_poll *poll));
 
 // ---- Parts
 

@@ -1,5 +1,8 @@
-// The words that the cache lacks. A word that is a token takes one lookup. The others become jobs that merge
-// in lockstep; a long one is first cut where no merge can join the two sides.
+// The words that the cache lacks become jobs that merge in lockstep; a long one is first cut where no merge
+// can join the two sides.
+//
+// Frequent words are mostly tokens, so they are first looked up in the vocabulary. For rare words its two
+// cold reads cost more than merging the few tokens among them, so only the lone tokens are looked up.
 #include "base/utf8.h"
 #include "models/bpe/lockstep.h"
 
@@ -7,6 +10,10 @@ enum { LOOKAHEAD = 64 };
 
 // Gives each word that is one token its id, and the others a count of zero.
 static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, size_t count) {
+    if (!vocabulary->longest) {
+        for (size_t i = 0; i < count; i++) words[i].count = 0;
+        return;
+    }
     uint64_t hashes[LOOKAHEAD];
     for (size_t i = 0; i < count; i++) {
         hashes[i] =
@@ -143,16 +150,17 @@ FT_INLINE ft_status merge_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *qu
     return FT_OK;
 }
 
-ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t count, ft_bpe_scratch *scratch,
-                                   ft_poll *poll) {
+ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t count, bool are_frequent,
+                                   ft_bpe_scratch *scratch, ft_poll *poll) {
     uint8_t *memory = ft_buffer_reserve(&scratch->queue, sizeof(ft_lockstep));
     if (!memory) return FT_NO_MEMORY;
     ft_lockstep *queue = (ft_lockstep *)(memory + -(uintptr_t)memory % _Alignof(ft_lockstep));
     queue->job_count = 0;
     queue->lookup_count = 0;
     memset(queue->running_count, 0, sizeof queue->running_count);
+    const ft_vocabulary *tokens = are_frequent ? &bpe->vocabulary : &bpe->lone_tokens;
     for (size_t i = 0; i < count; i++) {
-        if (i % LOOKAHEAD == 0) find_whole_words(&bpe->vocabulary, words + i, FT_MIN(count - i, LOOKAHEAD));
+        if (i % LOOKAHEAD == 0) find_whole_words(tokens, words + i, FT_MIN(count - i, LOOKAHEAD));
         if (!words[i].count)
             FT_TRY(merge_word(bpe, words + i, queue, scratch, poll));
         else if (words[i].ranges)

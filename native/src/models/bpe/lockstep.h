@@ -8,7 +8,7 @@
 #include "models/bpe/bpe.h"
 #include "simd/vector.h"
 
-enum { FT_JOB_SYMBOLS = 62, FT_JOBS = 96, FT_FEW_JOBS = 8, FT_POSITION_BITS = 6, FT_JOB_SIZES = 3 };
+enum { FT_JOB_SYMBOLS = 62, FT_JOBS = 256, FT_FEW_JOBS = 8, FT_POSITION_BITS = 6, FT_JOB_SIZES = 3 };
 enum { FT_ASKED_AT_ONCE = 16, FT_LOOKUPS = FT_JOBS * FT_JOB_SYMBOLS + FT_ASKED_AT_ONCE };
 
 // A job is one word, or a piece of one. Its symbols stand at positions 1 to n, between two that merge with
@@ -58,7 +58,6 @@ FT_INLINE void ft_answer(const ft_pairs *pairs, ft_lockstep *restrict queue, siz
         queue->slots[kept] = slot;
         kept += may_merge;
     }
-    for (size_t i = 0; i < kept; i++) ft_prefetch(pairs->slots + queue->slots[i]);
     for (size_t i = 0; i < kept; i++)
         queue->offers[queue->places[i]] = ft_pair_in_slot(pairs->slots[queue->slots[i]], queue->keys[i])
                                               << FT_POSITION_BITS |

@@ -21,7 +21,8 @@ typedef struct {
 
 enum { FT_MAX_TOKEN_BYTES = 4096 };
 
-ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens);
+// Leaves out the ids at which `left_out`, if it is given, is not zero. Each record starts as whole.
+ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens, const uint32_t *left_out);
 void ft_vocabulary_save(const ft_vocabulary *vocabulary, ft_image *image);
 void ft_vocabulary_clear(ft_vocabulary *vocabulary);
 
