@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import random
 import threading
 
@@ -12,6 +13,7 @@ from tests.core.caching import small_file
 from tests.support import FAMILIES, FULL, available, folder_of, stock_backend
 from vllm_fasttok import Tokenizer
 from vllm_fasttok.core import deferred, drafts, loading
+from vllm_fasttok.core.collector import collector_paused
 from vllm_fasttok.core.compile.listed import read_lists
 from vllm_fasttok.core.json_lists import ListReading
 
@@ -146,3 +148,11 @@ def test_loading_leaves_the_collector_as_it_was(is_enabled, tmp_path):
         assert gc.isenabled() == is_enabled
     finally:
         gc.enable()
+
+
+def test_a_process_that_is_forked_during_a_load_has_its_collector():
+    with collector_paused():
+        if not (child := os.fork()):
+            os._exit(not gc.isenabled())
+        assert not gc.isenabled()
+    assert os.waitpid(child, 0)[1] == 0

@@ -1,8 +1,11 @@
 """Keeps Python's garbage collector out of the way of loading."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_pauses: list[None] = []  # one for each thread that has turned the collector off, and will turn it on
 
 
 @contextmanager
@@ -11,10 +14,22 @@ def collector_paused() -> Iterator[None]:
 
     The collector would visit them again and again as their number grows.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # by the user's choice, or for another pause, which may end at any moment
+        yield
+        return
+    _pauses.append(None)
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
+        _pauses.pop()
+
+
+def _resume_in_child() -> None:
+    """The thread that would have ended the pause may not exist here."""
+    if _pauses:
+        gc.enable()
+
+
+os.register_at_fork(after_in_child=_resume_in_child)
