@@ -18,7 +18,7 @@ from tests.support import folder_of
 from tests.vllm.apps import App
 from tests.vllm.live_checks import WORD, assert_caught, checks, local_samples, saying, verdicts, wait_until
 from tests.vllm.own_formats import CHAT, take_patches_out
-from tests.vllm.random_requests import SHOWS_ALL, TOKENIZE
+from tests.vllm.random_requests import TOKENIZE
 from tests.vllm.renderers import build, chat_params, core_work, logged, model_folder
 from tests.vllm.servers import CHAT_MODEL, MULTIMODAL
 from tests.vllm.test_multimodal import render_image, render_speech
@@ -138,13 +138,13 @@ def test_a_request_with_iterators_is_served_as_ever_and_checked(iterators_read, 
     valid, wrong = with_iterators("Hi"), with_iterators(WORD)
     not_valid = with_iterators("Hi", {"type": "text", "text": 1}, 2)
     take_patches_out()
-    stock = app_with("--chat-template", SHOWS_ALL, mode="auto")
+    stock = app_with("--chat-template", TEMPLATE, mode="auto")
     expected = [stock.reply(TOKENIZE, body) for body in (valid, not_valid, wrong)]
     assert "ValidatorIterator" in str(expected[1])
 
     text = Template.text
     monkeypatch.setattr(Template, "text", lambda *args: text(*args).replace(WORD, "x"))
-    app = app_with("--chat-template", SHOWS_ALL)
+    app = app_with("--chat-template", TEMPLATE)
     iterators_read.clear()
     with checks() as found:
         assert [app.reply(TOKENIZE, body) for body in (valid, not_valid)] == expected[:2]
