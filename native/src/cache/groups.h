@@ -35,12 +35,6 @@ FT_INLINE ft_word_slot *ft_home(const ft_homes *homes, ft_word_key key) {
     uint64_t hash = (uint64_t)(uint32_t)(sum ^ sum >> 32) * FT_SPREADER;
     return (ft_word_slot *)(homes->slots + (hash >> FT_WEAK_BITS & homes->offset_mask));
 }
-
-// Volatile, since reading the addresses back is cheaper than taking them out of a vector register.
-FT_INLINE void ft_prefetch_group(ft_word_slot *const volatile *slots) {
-#pragma GCC unroll 8
-    for (int i = 0; i < FT_GROUP; i++) ft_prefetch(slots[i]);
-}
 #endif
 
 #if defined(__AVX512VBMI2__)
@@ -86,7 +80,6 @@ FT_INLINE void ft_key_group(const ft_homes *homes, const uint8_t *text, const ui
         ft_word_key key = {ft_load64(word) & shape[0], (ft_load64(word + 8) & shape[1]) | shape[2]};
         keys[i] = key;
         slots[i] = ft_home(homes, key);
-        ft_prefetch(slots[i]);
     }
 }
 

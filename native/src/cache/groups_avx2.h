@@ -56,7 +56,6 @@ FT_INLINE void ft_key_group(const ft_homes *homes, const uint8_t *text, const ui
     }
     _mm256_storeu_si256((void *)slots, ft_four_homes(homes, products[0], products[1]));
     _mm256_storeu_si256((void *)(slots + 4), ft_four_homes(homes, products[2], products[3]));
-    ft_prefetch_group(slots);
 }
 
 FT_INLINE uint8_t ft_probe_group(ft_word_slot *const *slots, const ft_word_key *keys, ft_word_value *values) {

@@ -51,7 +51,6 @@ FT_INLINE void ft_key_group(const ft_homes *homes, const uint8_t *text, const ui
     _mm512_storeu_si512(keys, first);
     _mm512_storeu_si512(keys + 4, last);
     _mm512_storeu_si512(slots, ft_eight_homes(homes, first, last));
-    ft_prefetch_group(slots);
 }
 
 FT_INLINE __m512i ft_two_slots(ft_word_slot *const *slots) {

@@ -98,15 +98,15 @@ FT_DECLARE_KERNEL(ft_status, ft_look_up_words,
                   (ft_word_cache * cache, const ft_word_model *model, ft_word_batch *batch,
                    ft_lookup_scratch *scratch));
 
-// Writes the value's ids, and up to eight in any case. Returns their end.
+// Writes the value's ids, and up to sixteen in any case. Returns their end.
 FT_INLINE uint32_t *ft_put_ids(const ft_word_value *value, uint32_t *out) {
     size_t count = value->tag;
     if (FT_LIKELY(count != FT_SPILLED)) {
         *(ft_quad *)out = value->ids & (ft_quad){~0u, ~0u, ~0u, 0xFFFFFF};
         return out + count;
     }
-    for (size_t i = 0; i < value->count; i += 8)
-        memcpy(out + i, (const uint32_t *)value->data + i, 8 * sizeof *out);
+    for (size_t i = 0; i < value->count; i += 16)
+        memcpy(out + i, (const uint32_t *)value->data + i, 16 * sizeof *out);
     return out + value->count;
 }
 

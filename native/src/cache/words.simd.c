@@ -9,7 +9,10 @@
 #include "simd/vector.h"
 
 enum {
-    PREFETCH_DISTANCE = 24 * FT_GROUP,
+    // How many words behind the making of keys the other steps follow. Even a prefetch is slow if it must
+    // wait for its address.
+    PREFETCH_LAG = 4 * FT_GROUP,
+    PROBE_LAG = 48 * FT_GROUP,
     WARM_CACHE = 8 * FT_SCALE, // words; a cache with fewer still misses frequent ones
 };
 
@@ -38,6 +41,11 @@ FT_INLINE uint32_t length_of(const ft_word_batch *batch, size_t i) {
     return batch->ends[i] - batch->starts[i];
 }
 
+FT_INLINE void prefetch_group(ft_word_slot *const *slots) {
+#pragma GCC unroll 8
+    for (int i = 0; i < FT_GROUP; i++) ft_prefetch(slots[i]);
+}
+
 // Gives each word the value of its home slot, and lists those for which that is wrong. The copies keep the
 // loops' invariants in registers.
 static __attribute__((noinline)) word_list look_at_home(ft_homes homes, ft_word_batch batch,
@@ -46,13 +54,16 @@ static __attribute__((noinline)) word_list look_at_home(ft_homes homes, ft_word_
     for (; keyed < whole_groups; keyed += FT_GROUP) {
         ft_key_group(&homes, batch.text, batch.starts + keyed, batch.ends + keyed, FT_GROUP,
                      all->keys + keyed, all->homes + keyed);
-        if (keyed < PREFETCH_DISTANCE) continue;
+        if (keyed >= PREFETCH_LAG) prefetch_group(all->homes + keyed - PREFETCH_LAG);
+        if (keyed < PROBE_LAG) continue;
         all->away[probed / 8] = ft_probe_group(all->homes + probed, all->keys + probed, all->values + probed);
         probed += FT_GROUP;
     }
     if (keyed < batch.count)
         ft_key_group(&homes, batch.text, batch.starts + keyed, batch.ends + keyed, batch.count - keyed,
                      all->keys + keyed, all->homes + keyed);
+    for (size_t first = keyed - FT_MIN(keyed, PREFETCH_LAG); first < batch.count; first += FT_GROUP)
+        prefetch_group(all->homes + first);
     for (; probed < batch.count; probed += FT_GROUP)
         all->away[probed / 8] = ft_probe_group(all->homes + probed, all->keys + probed, all->values + probed);
 
@@ -88,16 +99,12 @@ static word_list key_long_words(const ft_homes *homes, const ft_word_batch *batc
 // Looks for word i in the line of its set that starts with slot `which`. If it is there, takes its value, and
 // unless that is its home, lists it as a stray: its number times four, plus its slot.
 FT_INLINE bool find_in_line(lookups *all, uint32_t i, size_t which, word_list *strays) {
-    ft_word_slot *home = all->homes[i];
-    which += !ft_same_key(ft_in_set(home, which)->key, all->keys[i]);
-    const ft_word_slot *slot = ft_in_set(home, which);
-    bool found = ft_same_key(slot->key, all->keys[i]);
-    all->values[i] = slot->value;
-    bool is_spilled = found & (slot->value.tag == FT_SPILLED);
-    const void *next_reads[] = {slot, slot->value.data}; // the compiler would make a branch of a choice
-    ft_prefetch(next_reads[is_spilled]);
-    add_if(strays, 4 * i + which, found & (which != 0));
-    return found;
+    ft_word_slot *first = ft_in_set(all->homes[i], which);
+    bool in_first = ft_same_key(first->key, all->keys[i]);
+    bool in_second = ft_same_key(ft_in_set(first, 1)->key, all->keys[i]);
+    all->values[i] = ft_in_set(first, in_second)->value;
+    add_if(strays, 4 * i + which + in_second, in_second | (in_first & (which != 0)));
+    return in_first | in_second;
 }
 
 static void bring_home(const lookups *all, word_list strays) {
@@ -119,10 +126,10 @@ static word_list look_in_sets(lookups *restrict all, word_list away, bool read_o
         uint32_t i = away.words[w];
         bool found = find_in_line(all, i, 0, &strays);
         bool is_full = ft_line_is_full(all->homes[i]);
-        ft_prefetch(ft_in_set(all->homes[i], 2 * (!found & is_full)));
         add_if(&missed, i, !found & !is_full);
         add_if(&far, i, !found & is_full);
     }
+    for (size_t w = 0; w < far.count; w++) ft_prefetch(ft_in_set(all->homes[far.words[w]], 2));
     for (size_t w = 0; w < far.count; w++)
         add_if(&missed, far.words[w], !find_in_line(all, far.words[w], 2, &strays));
     if (!read_only) bring_home(all, strays);
@@ -139,6 +146,7 @@ static size_t check_long_words(const ft_word_batch *batch, lookups *restrict all
         uint32_t i = long_words.words[w];
         add_if(&found, i, all->values[i].tag == FT_SPILLED);
     }
+    for (size_t w = 0; w < found.count; w++) ft_prefetch(all->values[found.words[w]].data);
     for (size_t w = 0; w < found.count; w++) {
         uint32_t i = found.words[w];
         const ft_long_entry *entry = all->values[i].data;
@@ -153,23 +161,31 @@ FT_INLINE bool same_words(const ft_word_batch *batch, size_t a, size_t b) {
            ft_same_bytes(batch->text + batch->starts[a], batch->text + batch->starts[b], length_of(batch, a));
 }
 
+// The first miss of the batch whose home has some address bits in common with word i's.
+FT_INLINE uint16_t *first_miss_like(lookups *all, size_t i) {
+    return all->first_miss + (uintptr_t)all->homes[i] / sizeof(ft_word_slot) % FT_WORD_BATCH;
+}
+
 // A word that is new to the cache often recurs within its batch. Takes these repeats out of the misses, and
-// lists each with the earlier word that it equals. `first_miss` is never cleared, since an entry counts only
-// if it names a miss of this batch with the same bytes.
+// lists each with the earlier word that it equals. A word whose entry of `first_miss` names another word is
+// encoded each time, which is only slower.
 static void drop_repeats(const ft_word_batch *batch, lookups *restrict all, word_list *missed,
                          word_list *repeats, uint32_t *originals) {
-    word_list distinct = {missed->words, 0};
+    for (size_t m = missed->count; m; m--) *first_miss_like(all, missed->words[m - 1]) = missed->words[m - 1];
+    word_list distinct = {missed->words, 0}, same_keys = {repeats->words, 0};
     for (size_t m = 0; m < missed->count; m++) {
-        uint32_t i = missed->words[m];
-        uint16_t *first = all->first_miss + (uintptr_t)all->homes[i] / sizeof(ft_word_slot) % FT_WORD_BATCH;
-        uint32_t earlier = *first < distinct.count ? distinct.words[*first] : i;
-        if ((earlier != i) & (all->homes[earlier] == all->homes[i]) && same_words(batch, earlier, i)) {
-            originals[repeats->count] = earlier;
-            add_if(repeats, i, true);
-        } else {
-            *first = distinct.count;
-            add_if(&distinct, i, true);
-        }
+        uint32_t i = missed->words[m], earlier = *first_miss_like(all, i);
+        bool has_same_key = (earlier != i) & ft_same_key(all->keys[earlier], all->keys[i]);
+        add_if(&same_keys, i, has_same_key);
+        add_if(&distinct, i, !has_same_key);
+    }
+    // Only a short word is its own key.
+    for (size_t s = 0; s < same_keys.count; s++) {
+        uint32_t i = same_keys.words[s], earlier = *first_miss_like(all, i);
+        bool is_repeat = same_words(batch, earlier, i);
+        originals[repeats->count] = earlier;
+        add_if(repeats, i, is_repeat);
+        add_if(&distinct, i, !is_repeat);
     }
     *missed = distinct;
 }
@@ -211,11 +227,9 @@ static ft_status encode_misses(ft_word_cache *cache, const ft_word_model *model,
 ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model *model, ft_word_batch *batch,
                                       ft_lookup_scratch *scratch) {
     assert(batch->count && batch->count <= FT_WORD_BATCH);
-    bool is_new = !scratch->batch.data;
     uint8_t *memory = ft_buffer_reserve(&scratch->batch, sizeof(lookups));
     if (!memory) return FT_NO_MEMORY;
     lookups *all = (lookups *)(memory + -(uintptr_t)memory % _Alignof(lookups));
-    if (is_new) memset(all->first_miss, 0, sizeof all->first_miss);
     if (ft_arena_is_outdated(cache) && !batch->read_only) ft_recycle_chunk(cache);
     batch->values = all->values;
     batch->misses = 0;
