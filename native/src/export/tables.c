@@ -16,16 +16,25 @@ bool ft_get_merge_table(const ft_model *model, ft_merge_table *table) {
     return true;
 }
 
+// A token has a symbol just if its own bytes merge into it, so only the others need a whole-word lookup.
 ft_status ft_list_lone_tokens(const ft_model *model, ft_buffer *tokens, size_t *count) {
-    const ft_vocabulary *lone_tokens = &model->words.bpe->lone_tokens;
+    const ft_bpe *bpe = model->words.bpe;
+    bool *has_symbol = calloc(FT_MAX_IDS, sizeof *has_symbol);
+    if (!has_symbol) return FT_NO_MEMORY;
+    for (size_t symbol = 1; symbol < bpe->symbol_count; symbol++) has_symbol[bpe->ids[symbol]] = true;
     *count = 0;
-    for (size_t i = 0; lone_tokens->slots && i <= lone_tokens->mask; i++) {
-        if (!lone_tokens->slots[i]) continue;
-        const ft_record *record = ft_vocabulary_record(lone_tokens, lone_tokens->slots[i]);
+    for (size_t i = 0; i <= bpe->vocabulary.mask; i++) {
+        if (!bpe->vocabulary.slots[i]) continue;
+        const ft_record *record = ft_vocabulary_record(&bpe->vocabulary, bpe->vocabulary.slots[i]);
+        if (!record->whole || has_symbol[record->id]) continue;
         ft_lone_token *list = ft_buffer_reserve(tokens, (*count + 1) * sizeof *list);
-        if (!list) return FT_NO_MEMORY;
+        if (!list) {
+            free(has_symbol);
+            return FT_NO_MEMORY;
+        }
         list[*count] = (ft_lone_token){record->bytes, record->length, record->id};
         *count += 1;
     }
+    free(has_symbol);
     return FT_OK;
 }

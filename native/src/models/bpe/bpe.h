@@ -34,13 +34,13 @@ typedef struct {
     uint32_t first, last;
 } ft_edges;
 
-enum { FT_JOIN_BITS = 20 };
+enum { FT_JOIN_BITS = 20, FT_LONE_BITS = 9 };
 
 typedef struct {
     ft_vocabulary vocabulary;
-    // With ignore_merges, a word that is a token is that token. The lone tokens are those that their own
-    // bytes do not merge into, so no others have to be looked up. Without it there are none.
-    ft_vocabulary lone_tokens;
+    // With ignore_merges, a word that is a token is that token, even if its own bytes do not merge into it.
+    // This is a filter of those lone tokens.
+    uint64_t lone_tokens[1 << FT_LONE_BITS];
     ft_pairs pairs;
     uint32_t *ids; // by symbol
     size_t symbol_count;
@@ -108,6 +108,17 @@ typedef struct {
 // Merges any number of symbols, and appends the tokens to the word's.
 ft_status ft_merge_long_word(const ft_bpe *bpe, ft_symbol_run run, ft_word *word, ft_buffer *scratch,
                              ft_poll *poll);
+
+// A token's two bits in the filter of lone tokens, from its length and its first eight bytes.
+typedef struct {
+    size_t index;
+    uint64_t bits;
+} ft_lone_bits;
+
+FT_INLINE ft_lone_bits ft_lone_bits_of(const uint8_t *bytes, size_t length) {
+    uint64_t hash = ((ft_load64(bytes) & ft_first_bytes[FT_MIN(length, 8)][0]) + length) * 0x9E3779B97F4A7C15;
+    return (ft_lone_bits){hash >> (64 - FT_LONE_BITS), 1ull << (hash >> 49 & 63) | 1ull << (hash >> 43 & 63)};
+}
 
 FT_INLINE uint32_t ft_join_bit(const ft_bpe *bpe, uint32_t left, uint32_t right) {
     return ft_pair_key(bpe->edges[left].last, bpe->edges[right].first) * 0x9E3779B97F4A7C15 >>

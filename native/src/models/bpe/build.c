@@ -64,15 +64,15 @@ static void number_merges(ft_bpe *bpe, ft_merge *merges, size_t count, uint32_t 
     }
 }
 
-// A token has a symbol just if its own bytes merge into it.
-static ft_status mark_whole_words(ft_bpe *bpe, const ft_bpe_spec *spec, const uint32_t *symbols) {
-    if (spec->ignore_merges) return ft_vocabulary_init(&bpe->lone_tokens, &spec->tokens, symbols);
+static void mark_whole_words(ft_bpe *bpe, bool ignore_merges, const uint32_t *symbols) {
     for (size_t i = 0; i <= bpe->vocabulary.mask; i++) {
         if (!bpe->vocabulary.slots[i]) continue;
         ft_record *record = ft_vocabulary_record(&bpe->vocabulary, bpe->vocabulary.slots[i]);
-        record->whole = !spec->suffix_size && symbols[record->id];
+        record->whole = ignore_merges || symbols[record->id];
+        if (!record->whole || symbols[record->id]) continue;
+        ft_lone_bits lone = ft_lone_bits_of(record->bytes, record->length);
+        bpe->lone_tokens[lone.index] |= lone.bits;
     }
-    return FT_OK;
 }
 
 static void tabulate_ascii(ft_bpe *bpe) {
@@ -96,11 +96,11 @@ static ft_status build(ft_bpe *bpe, const ft_bpe_spec *spec, uint32_t *symbols, 
     }
     if (!bpe->ids || !bpe->edges || !bpe->joins || !bpe->unit_symbols) return FT_NO_MEMORY;
     if (most_symbols >= FT_NO_SYMBOL) return FT_BAD_TABLE;
-    FT_TRY(ft_vocabulary_init(&bpe->vocabulary, &spec->tokens, NULL));
+    FT_TRY(ft_vocabulary_init(&bpe->vocabulary, &spec->tokens));
     FT_TRY(ft_find_live_merges(spec, &bpe->vocabulary, merges, &count));
     number_units(bpe, spec, symbols);
     number_merges(bpe, *merges, count, symbols);
-    FT_TRY(mark_whole_words(bpe, spec, symbols));
+    if (!spec->suffix_size) mark_whole_words(bpe, spec->ignore_merges, symbols);
     FT_TRY(ft_pairs_init(&bpe->pairs, *merges, count));
     tabulate_ascii(bpe);
     if (spec->suffix_size) count = 0; // no character may start whole, since it may be a word's last
@@ -129,7 +129,6 @@ void ft_bpe_save(ft_bpe *const *field, ft_image *image) {
     size_t unit_count = ft_unit_count(bpe->byte_level);
     ft_image_record(image, field, sizeof *bpe);
     ft_vocabulary_save(&bpe->vocabulary, image);
-    ft_vocabulary_save(&bpe->lone_tokens, image);
     ft_pairs_save(&bpe->pairs, image);
     ft_image_table(image, &bpe->ids, bpe->symbol_count * sizeof *bpe->ids);
     ft_image_table(image, &bpe->whole_characters, sizeof *bpe->whole_characters);
@@ -142,7 +141,6 @@ void ft_bpe_save(ft_bpe *const *field, ft_image *image) {
 void ft_bpe_free(ft_bpe *bpe) {
     if (!bpe) return;
     ft_vocabulary_clear(&bpe->vocabulary);
-    ft_vocabulary_clear(&bpe->lone_tokens);
     ft_pairs_clear(&bpe->pairs);
     ft_table_free(bpe->ids);
     ft_table_free(bpe->whole_characters);

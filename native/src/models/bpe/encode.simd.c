@@ -2,18 +2,14 @@
 // can join the two sides.
 //
 // Frequent words are mostly tokens, so they are first looked up in the vocabulary. For rare words its two
-// cold reads cost more than merging the few tokens among them, so only the lone tokens are looked up.
+// cold reads cost more than merging the few tokens among them, so only lone tokens (see bpe.h) are looked up.
 #include "base/utf8.h"
 #include "models/bpe/lockstep.h"
 
 enum { LOOKAHEAD = 64 };
 
-// Gives each word that is one token its id, and the others a count of zero.
+// Gives each word that is one token its id.
 static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, size_t count) {
-    if (!vocabulary->longest) {
-        for (size_t i = 0; i < count; i++) words[i].count = 0;
-        return;
-    }
     uint64_t hashes[LOOKAHEAD];
     for (size_t i = 0; i < count; i++) {
         hashes[i] =
@@ -26,9 +22,16 @@ static void find_whole_words(const ft_vocabulary *vocabulary, ft_word *words, si
     }
     for (size_t i = 0; i < count; i++) {
         const ft_record *record = ft_vocabulary_find(vocabulary, words[i].bytes, words[i].length, hashes[i]);
-        words[i].count = record && record->whole;
-        if (words[i].count) words[i].ids[0] = record->id;
+        if (!record || !record->whole) continue;
+        words[i].count = 1;
+        words[i].ids[0] = record->id;
+        if (words[i].ranges) words[i].ranges[0] = (ft_span){0, words[i].length};
     }
+}
+
+FT_INLINE bool may_be_lone_token(const ft_bpe *bpe, const ft_word *word) {
+    ft_lone_bits lone = ft_lone_bits_of(word->bytes, word->length);
+    return !(lone.bits & ~bpe->lone_tokens[lone.index]);
 }
 
 // Returns whether it is a symbol, and not the 0 of a unit that the vocabulary lacks.
@@ -133,7 +136,7 @@ FT_INLINE bool start_ascii_word(const ft_bpe *bpe, ft_word *word, ft_lockstep *q
     for (uint32_t position = 1; position < length; position++) {
         job->symbols[position] = bpe->unit_symbols[bytes[position - 1]];
         queue->offers[job->first_offer + position] =
-            bpe->ascii_pairs[bytes[position - 1]][bytes[position]] << FT_POSITION_BITS | position;
+            ft_offer(bpe->ascii_pairs[bytes[position - 1]][bytes[position]], position);
     }
     job->symbols[length] = bpe->unit_symbols[bytes[length - 1]];
     return true;
@@ -158,13 +161,12 @@ ft_status FT_KERNEL(ft_bpe_encode)(const ft_bpe *bpe, ft_word *words, size_t cou
     queue->job_count = 0;
     queue->lookup_count = 0;
     memset(queue->running_count, 0, sizeof queue->running_count);
-    const ft_vocabulary *tokens = are_frequent ? &bpe->vocabulary : &bpe->lone_tokens;
     for (size_t i = 0; i < count; i++) {
-        if (i % LOOKAHEAD == 0) find_whole_words(tokens, words + i, FT_MIN(count - i, LOOKAHEAD));
-        if (!words[i].count)
-            FT_TRY(merge_word(bpe, words + i, queue, scratch, poll));
-        else if (words[i].ranges)
-            words[i].ranges[0] = (ft_span){0, words[i].length};
+        if (are_frequent && i % LOOKAHEAD == 0)
+            find_whole_words(&bpe->vocabulary, words + i, FT_MIN(count - i, LOOKAHEAD));
+        if (!are_frequent && may_be_lone_token(bpe, words + i))
+            find_whole_words(&bpe->vocabulary, words + i, 1);
+        if (!words[i].count) FT_TRY(merge_word(bpe, words + i, queue, scratch, poll));
     }
     if (queue->job_count) ft_finish_jobs(queue, bpe);
     return FT_OK;

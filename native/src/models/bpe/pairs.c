@@ -16,13 +16,13 @@ static uint64_t key_of(const ft_merge *merge) {
 }
 
 static bool place_bucket(ft_pairs *pairs, const buckets *all, size_t bucket) {
-    uint64_t entries[FULLEST_BUCKET], hashes[FULLEST_BUCKET];
-    uint32_t slots[FULLEST_BUCKET], size = 0;
+    uint64_t entries[FULLEST_BUCKET];
+    uint32_t hashes[FULLEST_BUCKET], slots[FULLEST_BUCKET], size = 0;
     for (uint32_t i = all->first[bucket]; i; i = all->next[i]) {
         assert(size < FULLEST_BUCKET);
         const ft_merge *merge = all->merges + i - 1;
         entries[size] = key_of(merge) | (uint64_t)merge->merged << 2 * FT_SYMBOL_BITS;
-        hashes[size] = key_of(merge) * pairs->multiplier;
+        hashes[size] = ft_pair_hash(pairs, key_of(merge));
         size++;
     }
     for (uint32_t pilot = 0; pilot <= UINT16_MAX; pilot++) {
@@ -52,7 +52,7 @@ static bool place_all(ft_pairs *pairs, const buckets *all, size_t count, size_t 
     memset(all->taken, 0, pairs->slot_count);
     for (size_t i = 0; i < pairs->slot_count; i++) pairs->slots[i] = empty_slot;
     for (size_t i = 1; i <= count; i++) {
-        size_t bucket = key_of(all->merges + i - 1) * pairs->multiplier >> pairs->bucket_shift;
+        size_t bucket = ft_pair_bucket(pairs, key_of(all->merges + i - 1));
         all->sizes[bucket]++;
         if (all->sizes[bucket] > FULLEST_BUCKET) return false;
         all->next[i] = all->first[bucket];

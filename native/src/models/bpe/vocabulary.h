@@ -21,8 +21,7 @@ typedef struct {
 
 enum { FT_MAX_TOKEN_BYTES = 4096 };
 
-// Leaves out the ids at which `left_out`, if it is given, is not zero. Each record starts as whole.
-ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens, const uint32_t *left_out);
+ft_status ft_vocabulary_init(ft_vocabulary *vocabulary, const ft_strings *tokens);
 void ft_vocabulary_save(const ft_vocabulary *vocabulary, ft_image *image);
 void ft_vocabulary_clear(ft_vocabulary *vocabulary);
 
