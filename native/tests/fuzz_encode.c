@@ -88,6 +88,13 @@ static void check_parts(const ft_model *model, const ft_row *row, ft_options opt
     ft_tokens_clear(&tokens);
 }
 
+// The fuzzer learns the token below from the comparisons that it watches. This looks for its first character.
+static bool may_have_absent_token(const fuzz_text *text) {
+    for (size_t i = 0; i < text->count; i++)
+        if (text->codes[i] == 0x10FFFD) return true;
+    return false;
+}
+
 // A text gives the same ids as a list of one word, also beside an added token that it lacks.
 static void check_one_word(const ft_model *model, ft_text text, ft_options options, const ft_tokens *plain) {
     static const uint8_t absent[] = "\xF4\x8F\xBF\xBD no text has this";
@@ -151,7 +158,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bool is_small = !rows->second.units || text.count < 200; // a pair's overflow grows with the square
     if (expected_status == FT_OK && encoding % 4 == 1 && is_small)
         check_parts(source->model, rows, options, &plain);
-    if (expected_status == FT_OK && encoding % 4 == 2 && !rows->second.units)
+    if (expected_status == FT_OK && encoding % 4 == 2 && !rows->second.units && !may_have_absent_token(&text))
         check_one_word(source->model, rows->first, options, &plain);
     if (encoding % 4 == 0) check_export(source->model, rows, row_count, 4 * encoding);
     for (size_t i = 0; i < row_count; i++) free_row(rows[i]);
