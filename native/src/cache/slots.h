@@ -81,10 +81,16 @@ FT_INLINE void *ft_put_in_arena(ft_word_cache *cache, const void *data, size_t s
 }
 
 // A full arena holds the words that came first, and so most of the frequent ones. It takes new words only now
-// and then, unless it refuses more than it recalls: then the text has turned to others.
+// and then, unless it has lately refused more than it recalled: then the text has turned to others.
 FT_INLINE bool ft_arena_is_outdated(const ft_word_cache *cache) {
     enum { USUAL_ENTRY_SIZE = 64, ENOUGH_TO_TELL = 1024 };
     return cache->refused > FT_MIN(cache->recalled + ENOUGH_TO_TELL, cache->arena_size / USUAL_ENTRY_SIZE);
+}
+
+// Recalls count from the first refusal on, and cannot be saved up against many later ones.
+FT_INLINE void ft_count_recalled(ft_word_cache *cache, size_t count) {
+    enum { MOST_AHEAD = 4096 };
+    cache->recalled = cache->refused ? FT_MIN(cache->recalled + count, cache->refused + MOST_AHEAD) : 0;
 }
 
 // Drops the words in the oldest chunk, and makes it the last. The frequent ones among them soon come back.

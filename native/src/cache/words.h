@@ -59,7 +59,7 @@ typedef struct {
     size_t chunk_used;
     size_t arena_size; // of all chunks
     size_t refused;    // words for which the arena had no room, since it last got some
-    size_t recalled;   // long words that were found, since the first of those
+    size_t recalled;   // long words that were found in it meanwhile
 } ft_word_cache;
 
 // The slots must be zero.

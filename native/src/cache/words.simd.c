@@ -240,7 +240,7 @@ ft_status FT_KERNEL(ft_look_up_words)(ft_word_cache *cache, const ft_word_model 
     word_list long_words = key_long_words(&homes, batch, all, away);
     word_list missed = look_in_sets(all, away, batch->read_only);
     size_t recalled = long_words.count ? check_long_words(batch, all, long_words, &missed) : 0;
-    if (!batch->read_only) cache->recalled = cache->refused ? cache->recalled + recalled : 0;
+    if (!batch->read_only) ft_count_recalled(cache, recalled);
     return missed.count ? encode_misses(cache, model, batch, all, missed, scratch) : FT_OK;
 }
 
