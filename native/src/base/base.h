@@ -51,6 +51,9 @@ FT_INLINE void *ft_buffer_reserve(ft_buffer *buffer, size_t size) {
     return FT_LIKELY(size < buffer->capacity) ? buffer->data : ft_buffer_grow(buffer, size);
 }
 
+// Hands the buffer's whole pages back to the system, which loses their contents. Freeing alone does not.
+void ft_buffer_drop_pages(const ft_buffer *buffer);
+
 // Zeroed, 128-byte aligned memory for a table that is read at random: on huge pages if it is large and the
 // system grants them. It has the slack too.
 FT_API void *ft_table_new(size_t size);

@@ -37,6 +37,12 @@ void ft_buffer_free(ft_buffer *buffer) {
     *buffer = (ft_buffer){0};
 }
 
+void ft_buffer_drop_pages(const ft_buffer *buffer) {
+    uintptr_t page = sysconf(_SC_PAGESIZE), start = ((uintptr_t)buffer->data + page - 1) / page * page;
+    uintptr_t end = ((uintptr_t)buffer->data + buffer->capacity) / page * page;
+    if (start < end) madvise((void *)start, end - start, MADV_DONTNEED);
+}
+
 // Stands in the cache line before a table. A size of zero means that the block came from the heap.
 typedef struct {
     void *block;

@@ -58,8 +58,12 @@ static void trim_scratch(ft_workspace *workspace, size_t kept) {
     for (size_t i = 0; i < COUNT; i++) buffers[OTHERS + i] = (ft_buffer *)&workspace->scratch + i;
     size_t total = 0;
     for (size_t i = 0; i < OTHERS + COUNT; i++) total += buffers[i]->capacity;
-    for (size_t i = 0; total > kept && i < OTHERS + COUNT; i++)
-        if (buffers[i]->capacity > kept / (OTHERS + COUNT)) ft_buffer_free(buffers[i]);
+    for (size_t i = 0; total > kept && i < OTHERS + COUNT; i++) {
+        if (buffers[i]->capacity <= kept / (OTHERS + COUNT)) continue;
+        // Small workspaces serve many threads, and each thread's heap would keep the most that it ever held.
+        if (kept == SMALL_SCRATCH) ft_buffer_drop_pages(buffers[i]);
+        ft_buffer_free(buffers[i]);
+    }
 }
 
 static void destroy(ft_workspace *workspace) {
